@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "core/policy.h"
+#include "core/queue.h"
+
+// What to do about the cycles in a set of queues. A node with several waits is ranked by the key
+// of its newest, the one with the greatest request id.
+namespace lockgraph::graph {
+
+struct Victim {
+  TxnId node = 0;
+  // A shortest cycle of hard edges among those spared, starting with the victim's wait.
+  std::vector<WaitEdge> cycle;
+};
+
+// Goes from the most favoured node to the least, and picks one only where it closes a cycle of
+// hard edges among those spared.
+std::vector<Victim> ChooseVictims(std::span<const Queue> queues, VictimPolicy policy);
+
+struct NewOrder {
+  std::size_t queue = 0;
+  // All of that queue's waiters, front first.
+  std::vector<RequestId> waiters;
+};
+
+// The queues to reorder so that no cycle is left, given all of a site's queues and no hard cycle.
+// Keeps the hard edges and each soft edge that closes no cycle, and sorts the queues by that graph.
+std::vector<NewOrder> Reorder(std::span<const Queue> queues);
+
+// A group of nodes that waits on itself.
+struct Group {
+  std::vector<TxnId> members;
+  // 0 where the group has no hard cycle.
+  TxnId victim = 0;
+  // A shortest cycle through the victim, or else through the first member, starting there.
+  std::vector<TxnId> path;
+};
+
+// Soft edges count. Members are in order of age, and groups in order of their first member.
+std::vector<Group> FindGroups(std::span<const Queue> queues, VictimPolicy policy);
+
+struct Arc {
+  std::size_t waiter = 0;
+  std::size_t blocker = 0;
+};
+
+// The same for a plain graph of the nodes 0 to count - 1, in time linear in the arcs. A greater
+// node is younger, and each group's victim is its youngest. Here 0 is a node like any other.
+std::vector<Group> FindGroups(std::size_t count, std::span<const Arc> arcs);
+
+}  // namespace lockgraph::graph
