@@ -1,0 +1,36 @@
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import Space  # noqa: E402
+from postgres import running_server  # noqa: E402
+
+
+@pytest.fixture
+def new_space(tmp_path):
+    """Makes further databases: new_space("other.db")."""
+    spaces = []
+
+    def make(name):
+        spaces.append(Space(tmp_path / name))
+        return spaces[-1]
+
+    yield make
+    for made in spaces:
+        made.close()
+
+
+@pytest.fixture
+def space(new_space):
+    return new_space("test.db")
+
+
+@pytest.fixture
+def db(space):
+    return space.connect()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with running_server() as server:
+        yield server
