@@ -1,0 +1,117 @@
+#include <sys/resource.h>
+
+#include <CLI/CLI.hpp>
+#include <filesystem>
+#include <iostream>
+
+#include "harness/command.h"
+#include "harness/failure.h"
+#include "harness/scratch.h"
+#include "harness/sql.h"
+
+namespace lockgraph::bench {
+namespace {
+
+constexpr int kExitFailure = 1;
+constexpr int kExitUsage = 2;
+
+struct Invocation {
+  std::vector<Command*> commands;
+  bool json = false;
+  bool quiet = false;
+};
+
+void Complain(std::string_view message) {
+  Progress("");
+  std::cerr << Concat("lockgraph-bench: ", message, "\n");
+}
+
+void Declare(CLI::App& app, const Option& option) {
+  if (option.hint.empty()) {
+    app.add_flag_callback(
+        option.flag, [option] { option.set(""); }, option.help);
+    return;
+  }
+  const auto set = [option](const std::string& text) {
+    try {
+      option.set(text);
+    } catch (const std::runtime_error& error) {
+      throw CLI::ValidationError(option.flag, error.what());
+    }
+  };
+  app.add_option_function<std::string>(option.flag, set, option.help)->type_name(option.hint);
+}
+
+// Returns an exit status where there is nothing to run.
+std::optional<int> ReadArguments(int argc, char** argv, Invocation& invocation) {
+  CLI::App app("Benchmarks of lockgraph, through SQL on the loaded extension.", "lockgraph-bench");
+  app.set_version_flag("--version", LOCKGRAPH_VERSION);
+  app.fallthrough();
+  app.add_option("--extension", ExtensionPath(), "The lockgraph.so to measure")
+      ->check(CLI::ExistingFile);
+  app.add_flag("--json", invocation.json, "Print JSON instead of tables");
+  app.add_flag("--quiet", invocation.quiet, "Show no progress");
+  for (const auto& [name, subcommand] : Subcommands()) {
+    CLI::App* parser = app.add_subcommand(name, subcommand.summary);
+    for (const Option& option : subcommand.command->Options()) Declare(*parser, option);
+  }
+  try {
+    app.parse(argc, argv);
+    for (const CLI::App* parser : app.get_subcommands()) {
+      invocation.commands.push_back(Subcommands().at(parser->get_name()).command.get());
+    }
+    if (invocation.commands.empty()) throw CLI::RequiredError("A subcommand");
+  } catch (const CLI::Success& success) {
+    return app.exit(success);
+  } catch (const CLI::ParseError& error) {
+    Complain(Printable(error.what()) + " (see --help)");
+    return kExitUsage;
+  }
+  return std::nullopt;
+}
+
+std::string FindExtension() {
+  namespace fs = std::filesystem;
+  if (!ExtensionPath().empty()) return fs::absolute(ExtensionPath());
+  const fs::path prefix = fs::read_symlink("/proc/self/exe").parent_path().parent_path();
+  return prefix / "lockgraph.so";
+}
+
+// A thousand connections need more descriptors than the usual soft limit.
+void AllowAllDescriptors() {
+  rlimit limit{};
+  Checked(getrlimit(RLIMIT_NOFILE, &limit), "getrlimit");
+  limit.rlim_cur = limit.rlim_max;
+  Checked(setrlimit(RLIMIT_NOFILE, &limit), "setrlimit");
+}
+
+int RunCommands(const Invocation& invocation) {
+  Report report;
+  try {
+    for (Command* command : invocation.commands) command->Run(report);
+  } catch (const std::exception& error) {
+    report.failures.emplace_back(error.what());
+  }
+  Progress("");
+  std::cout << (invocation.json ? AsJson(report) : AsText(report)) << std::flush;
+  for (const std::string& failure : report.failures) Complain(failure);
+  return report.failures.empty() ? 0 : kExitFailure;
+}
+
+}  // namespace
+}  // namespace lockgraph::bench
+
+int main(int argc, char** argv) {
+  using namespace lockgraph::bench;
+  try {
+    Invocation invocation;
+    if (const auto status = ReadArguments(argc, argv, invocation)) return *status;
+    if (invocation.quiet) SilenceProgress();
+    ExtensionPath() = FindExtension();
+    AllowAllDescriptors();
+    return RunAndCleanUp([&] { return RunCommands(invocation); });
+  } catch (const std::exception& error) {
+    Complain(error.what());
+    return kExitFailure;
+  }
+}
