@@ -12,3 +12,4 @@ function(lockgraph_layer name)
 endfunction()
 
 lockgraph_layer(core)
+lockgraph_layer(graph core)

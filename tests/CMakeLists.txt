@@ -9,3 +9,5 @@ function(lockgraph_test folder)
   add_test(NAME ${folder} COMMAND ${folder}_test)
   set_tests_properties(${folder} PROPERTIES TIMEOUT 600)
 endfunction()
+
+lockgraph_test(graph lockgraph_graph)

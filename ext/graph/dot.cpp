@@ -1,0 +1,83 @@
+#include "graph/dot.h"
+
+#include <array>
+#include <map>
+#include <set>
+#include <utility>
+
+#include "core/text.h"
+#include "graph/resolve.h"
+
+namespace lockgraph::graph {
+namespace {
+
+// Visits each waiter's blockers in one list: the holders, or the waiters ahead. An X waiter waits
+// for all before it, so those behind it are drawn no further forward than that.
+template <typename Visit>
+void ForEachDrawnEdge(const Queue& queue, bool hard, Visit visit) {
+  std::array<std::vector<const QueueEntry*>, kModeCount> blockers;
+  if (hard) {
+    for (const QueueEntry& holder : queue.holders) blockers[Index(holder.mode)].push_back(&holder);
+  }
+  for (const QueueEntry& waiter : queue.waiters) {
+    for (std::size_t mode = 0; mode < kModeCount; ++mode) {
+      if (!Conflicts(waiter.mode, static_cast<Mode>(mode))) continue;
+      for (const QueueEntry* blocker : blockers[mode]) {
+        if (Blocks(*blocker, waiter)) visit(waiter, *blocker);
+      }
+    }
+    if (hard) continue;
+    if (waiter.mode == Mode::kX) blockers = {};
+    blockers[Index(waiter.mode)].push_back(&waiter);
+  }
+}
+
+}  // namespace
+
+std::string DotString(std::string_view text) {
+  std::string out = "\"";
+  for (const char letter : Printable(text)) {
+    if (letter == '"' || letter == '\\') out += '\\';
+    out += letter;
+    // Graphviz expands HTML entities even in plain labels.
+    if (letter == '&') out += "amp;";
+  }
+  return out + '"';
+}
+
+std::string WaitGraphDot(std::span<const Queue> queues, VictimPolicy policy, const Names& names) {
+  std::map<TxnId, TxnId> group_of;
+  for (const Group& group : FindGroups(queues, policy)) {
+    for (const TxnId member : group.members) group_of[member] = group.members.front();
+  }
+  std::set<TxnId> victims;
+  for (const Victim& victim : ChooseVictims(queues, policy)) victims.insert(victim.node);
+
+  std::set<TxnId> nodes;
+  std::string edges;
+  for (const Queue& queue : queues) {
+    const std::string site = queue.site == kLocalSite ? "" : " @ " + names.site(queue.site);
+    for (const bool hard : {true, false}) {
+      ForEachDrawnEdge(queue, hard, [&](const QueueEntry& waiter, const QueueEntry& blocker) {
+        nodes.insert({waiter.node, blocker.node});
+        const bool on_cycle = group_of.contains(waiter.node) && group_of.contains(blocker.node) &&
+                              group_of[waiter.node] == group_of[blocker.node];
+        edges += Concat(
+            "  ", DotString(names.node(waiter.node)), " -> ", DotString(names.node(blocker.node)),
+            " [label=", DotString(Concat(queue.name, site, " (", Word(waiter.mode), ")")),
+            hard ? "" : ", style=dashed", on_cycle ? ", color=red" : "", "];\n");
+      });
+    }
+  }
+
+  std::string out = "digraph waits {\n  rankdir=LR;\n  node [shape=box];\n";
+  for (const TxnId node : nodes) {
+    const std::string name = DotString(names.node(node));
+    out += Concat("  ", name, " [label=", name, group_of.contains(node) ? ", color=red" : "",
+                  victims.contains(node) ? ", style=filled, fillcolor=pink, xlabel=victim" : "",
+                  "];\n");
+  }
+  return out + edges + "}\n";
+}
+
+}  // namespace lockgraph::graph

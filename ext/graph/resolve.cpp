@@ -1,0 +1,115 @@
+#include "graph/resolve.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "graph/digraph.h"
+#include "graph/wait_graph.h"
+
+namespace lockgraph::graph {
+namespace {
+
+// Splits nodes by component, keeping their order, also among the first of each.
+std::vector<std::vector<std::size_t>> ByComponent(const Digraph& graph,
+                                                  std::span<const std::size_t> nodes) {
+  std::vector<std::vector<std::size_t>> groups;
+  std::vector<std::size_t> number(graph.size());
+  for (const std::size_t node : nodes) {
+    std::size_t& group = number[graph.Component(node)];
+    if (group == 0) {
+      groups.emplace_back();
+      group = groups.size();
+    }
+    groups[group - 1].push_back(node);
+  }
+  return groups;
+}
+
+std::vector<TxnId> WaitersOf(std::span<const WaitEdge> cycle) {
+  std::vector<TxnId> path;
+  for (const WaitEdge& edge : cycle) path.push_back(edge.waiter);
+  return path;
+}
+
+}  // namespace
+
+std::vector<Victim> ChooseVictims(std::span<const Queue> queues, VictimPolicy policy) {
+  const WaitGraph waits(queues, WaitGraph::Edges::kHard);
+  const Digraph& graph = waits.graph();
+  std::vector<std::size_t> suspects = graph.NodesOnCycles();
+  if (suspects.empty()) return {};
+  std::sort(suspects.begin(), suspects.end(), [&](std::size_t left, std::size_t right) {
+    return IsFavoured(policy, waits.Newest(left).key, waits.Newest(right).key);
+  });
+
+  // A hub counts the spared nodes under it, so that a search skips the hubs with none.
+  std::vector<std::size_t> spared(graph.size());
+  const auto set_spared = [&](std::size_t node, bool value) {
+    spared[node] = value ? 1 : 0;
+    for (const std::size_t arc : graph.In(node)) {
+      std::size_t hub = graph.arc(arc).waiter;
+      if (!graph.IsHub(hub)) continue;
+      for (; hub != WaitGraph::kAbsent; hub = waits.Parent(hub)) {
+        spared[hub] = value ? spared[hub] + 1 : spared[hub] - 1;
+      }
+    }
+  };
+
+  std::vector<Victim> victims;
+  CycleSearch search(graph);
+  for (const std::size_t node : suspects) {
+    set_spared(node, true);
+    const auto cycle = search.Shortest(node, spared);
+    if (cycle.empty()) continue;
+    set_spared(node, false);
+    victims.push_back({waits.Newest(node).node, waits.EdgesOf(cycle)});
+  }
+  return victims;
+}
+
+std::vector<Group> FindGroups(std::span<const Queue> queues, VictimPolicy policy) {
+  const WaitGraph waits(queues, WaitGraph::Edges::kHardAndSoft);
+  const Digraph& graph = waits.graph();
+  std::vector<std::size_t> members = graph.NodesOnCycles();
+  if (members.empty()) return {};
+  std::stable_sort(members.begin(), members.end(), [&](std::size_t left, std::size_t right) {
+    return waits.Newest(left).key.timestamp < waits.Newest(right).key.timestamp;
+  });
+
+  // Where a group needs several victims, the least favoured stands for them.
+  std::unordered_map<std::size_t, Victim> victims;
+  for (Victim& victim : ChooseVictims(queues, policy)) {
+    const std::size_t component = graph.Component(waits.VertexOf(victim.node));
+    victims[component] = std::move(victim);
+  }
+
+  std::vector<Group> groups;
+  CycleSearch search(graph);
+  for (const auto& vertices : ByComponent(graph, members)) {
+    Group& group = groups.emplace_back();
+    for (const std::size_t vertex : vertices) group.members.push_back(waits.Newest(vertex).node);
+    const Victim& victim = victims[graph.Component(vertices.front())];
+    group.victim = victim.node;
+    group.path = WaitersOf(victim.node != 0 ? victim.cycle
+                                            : waits.EdgesOf(search.Shortest(vertices.front())));
+  }
+  return groups;
+}
+
+std::vector<Group> FindGroups(std::size_t count, std::span<const Arc> arcs) {
+  const Digraph graph(count, 0, {arcs.begin(), arcs.end()});
+  std::vector<Group> groups;
+  CycleSearch search(graph);
+  for (const auto& members : ByComponent(graph, graph.NodesOnCycles())) {
+    Group& group = groups.emplace_back();
+    group.members.assign(members.begin(), members.end());
+    group.victim = members.back();
+    for (const std::size_t arc : search.Shortest(members.back())) {
+      group.path.push_back(graph.arc(arc).waiter);
+    }
+  }
+  return groups;
+}
+
+}  // namespace lockgraph::graph
