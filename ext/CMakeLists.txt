@@ -13,3 +13,4 @@ endfunction()
 
 lockgraph_layer(core)
 lockgraph_layer(graph core)
+lockgraph_layer(protocol graph)

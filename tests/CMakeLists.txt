@@ -11,3 +11,4 @@ function(lockgraph_test folder)
 endfunction()
 
 lockgraph_test(graph lockgraph_graph)
+lockgraph_test(simulator lockgraph_protocol)

@@ -97,6 +97,27 @@ std::vector<Group> FindGroups(std::span<const Queue> queues, VictimPolicy policy
   return groups;
 }
 
+Cycles FindCycles(std::span<const Queue> queues) {
+  const WaitGraph waits(queues, WaitGraph::Edges::kHardAndSoft);
+  const Digraph& graph = waits.graph();
+  Cycles cycles;
+  CycleSearch search(graph);
+  std::size_t arcs_found = 0;
+  for (const auto& members : ByComponent(graph, graph.NodesOnCycles())) {
+    const auto arcs = search.Shortest(members.front());
+    arcs_found += arcs.size();
+    cycles.one_per_group.push_back(waits.EdgesOf(arcs));
+  }
+  std::size_t arcs_in_groups = 0;
+  for (std::size_t vertex = 0; vertex < graph.size(); ++vertex) {
+    for (const std::size_t arc : graph.Out(vertex)) {
+      if (graph.Component(graph.arc(arc).blocker) == graph.Component(vertex)) ++arcs_in_groups;
+    }
+  }
+  cycles.tangled = arcs_in_groups != arcs_found;
+  return cycles;
+}
+
 std::vector<Group> FindGroups(std::size_t count, std::span<const Arc> arcs) {
   const Digraph graph(count, 0, {arcs.begin(), arcs.end()});
   std::vector<Group> groups;

@@ -8,7 +8,7 @@
 #include "core/queue.h"
 
 // What to do about the cycles in a set of queues. A node with several waits is ranked by the key
-// of its newest, the one with the greatest request id.
+// of its newest, the one with the greatest request id. No soft edge leads from a node to itself.
 namespace lockgraph::graph {
 
 struct Victim {
@@ -42,6 +42,16 @@ struct Group {
 
 // Soft edges count. Members are in order of age, and groups in order of their first member.
 std::vector<Group> FindGroups(std::span<const Queue> queues, VictimPolicy policy);
+
+struct Cycles {
+  // A shortest cycle through some member of each group.
+  std::vector<std::vector<WaitEdge>> one_per_group;
+  // False where the groups have no edges but these, so that breaking them leaves no cycle.
+  bool tangled = false;
+};
+
+// Soft edges count.
+Cycles FindCycles(std::span<const Queue> queues);
 
 struct Arc {
   std::size_t waiter = 0;

@@ -10,6 +10,10 @@ namespace {
 // Up to this many on either side, plain edges are fewer than those through hubs.
 constexpr std::size_t kFewEntries = 4;
 
+// No edge runs between two entries of one party. A node can deadlock on its own hold, but not on
+// its own place in a queue.
+TxnId PartyOf(const QueueEntry& entry, bool hard) { return hard ? entry.txn : entry.node; }
+
 }  // namespace
 
 WaitGraph::WaitGraph(std::span<const Queue> queues, Edges edges) {
@@ -78,7 +82,9 @@ void WaitGraph::LinkToAll(const Queue& queue, bool hard) {
     const std::size_t from = VertexOf(waiter.node);
     for (const QueueEntry& blocker : blockers) {
       if (&blocker == &waiter) break;
-      if (Blocks(blocker, waiter)) LinkToEntry(from, {&waiter, &blocker, queue.site, hard});
+      if (PartyOf(blocker, hard) != PartyOf(waiter, hard) && Conflicts(waiter.mode, blocker.mode)) {
+        LinkToEntry(from, {&waiter, &blocker, queue.site, hard});
+      }
     }
   }
 }
@@ -87,13 +93,13 @@ void WaitGraph::LinkToAll(const Queue& queue, bool hard) {
 // from `count` on are the blockers, and any run of them is covered by about log n slots.
 void WaitGraph::LinkThroughHubs(const Queue& queue, bool hard, Mode mode) {
   std::vector<const QueueEntry*> blockers;
-  std::vector<std::pair<TxnId, std::size_t>> by_txn;
+  std::vector<std::pair<TxnId, std::size_t>> by_party;
   for (const QueueEntry& entry : hard ? queue.holders : queue.waiters) {
     if (entry.mode != mode || VertexOf(entry.node) == kAbsent) continue;
-    by_txn.emplace_back(entry.txn, blockers.size());
+    by_party.emplace_back(PartyOf(entry, hard), blockers.size());
     blockers.push_back(&entry);
   }
-  std::sort(by_txn.begin(), by_txn.end());
+  std::sort(by_party.begin(), by_party.end());
 
   const std::size_t count = blockers.size();
   const std::size_t first_hub = newest_.size() + parents_.size();
@@ -119,10 +125,11 @@ void WaitGraph::LinkThroughHubs(const Queue& queue, bool hard, Mode mode) {
           if (high % 2 == 1) link(from, &waiter, --high);
         }
       };
-      // The runs between its own transaction's entries.
+      // The runs between its own party's entries.
+      const TxnId party = PartyOf(waiter, hard);
       std::size_t start = 0;
-      for (auto own = std::lower_bound(by_txn.begin(), by_txn.end(), std::pair(waiter.txn, start));
-           own != by_txn.end() && own->first == waiter.txn && own->second < ahead; ++own) {
+      for (auto own = std::lower_bound(by_party.begin(), by_party.end(), std::pair(party, start));
+           own != by_party.end() && own->first == party && own->second < ahead; ++own) {
         link_run(start, own->second);
         start = own->second + 1;
       }

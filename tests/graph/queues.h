@@ -37,7 +37,7 @@ inline std::vector<WaitEdge> AllEdges(const Queue& queue) {
   std::vector<WaitEdge> edges;
   for (const QueueEntry& waiter : queue.waiters) {
     const auto add = [&](const QueueEntry& blocker, bool hard) {
-      if (!Blocks(blocker, waiter)) return;
+      if (!Blocks(blocker, waiter) || (!hard && blocker.node == waiter.node)) return;
       edges.push_back({waiter.node, blocker.node, waiter.id, blocker.id, queue.site, hard});
     };
     for (const QueueEntry& holder : queue.holders) add(holder, true);
