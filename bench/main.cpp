@@ -2,12 +2,14 @@
 
 #include <CLI/CLI.hpp>
 #include <filesystem>
+#include <fstream>
 #include <iostream>
 
 #include "harness/command.h"
 #include "harness/failure.h"
 #include "harness/scratch.h"
 #include "harness/sql.h"
+#include "page/page.h"
 
 namespace lockgraph::bench {
 namespace {
@@ -17,6 +19,8 @@ constexpr int kExitUsage = 2;
 
 struct Invocation {
   std::vector<Command*> commands;
+  std::string command_line = "lockgraph-bench";
+  std::optional<std::string> page;
   bool json = false;
   bool quiet = false;
 };
@@ -49,6 +53,9 @@ std::optional<int> ReadArguments(int argc, char** argv, Invocation& invocation) 
   app.fallthrough();
   app.add_option("--extension", ExtensionPath(), "The lockgraph.so to measure")
       ->check(CLI::ExistingFile);
+  app.add_option("--report", invocation.page,
+                 "Also write an HTML page with charts. With no subcommand, runs compare and peers")
+      ->type_name("FILE");
   app.add_flag("--json", invocation.json, "Print JSON instead of tables");
   app.add_flag("--quiet", invocation.quiet, "Show no progress");
   for (const auto& [name, subcommand] : Subcommands()) {
@@ -60,13 +67,19 @@ std::optional<int> ReadArguments(int argc, char** argv, Invocation& invocation) 
     for (const CLI::App* parser : app.get_subcommands()) {
       invocation.commands.push_back(Subcommands().at(parser->get_name()).command.get());
     }
-    if (invocation.commands.empty()) throw CLI::RequiredError("A subcommand");
+    if (invocation.commands.empty() && !invocation.page) throw CLI::RequiredError("A subcommand");
   } catch (const CLI::Success& success) {
     return app.exit(success);
   } catch (const CLI::ParseError& error) {
     Complain(Printable(error.what()) + " (see --help)");
     return kExitUsage;
   }
+  if (invocation.commands.empty()) {
+    for (const char* name : {"compare", "peers"}) {
+      invocation.commands.push_back(Subcommands().at(name).command.get());
+    }
+  }
+  for (int index = 1; index < argc; ++index) invocation.command_line += Concat(" ", argv[index]);
   return std::nullopt;
 }
 
@@ -85,10 +98,21 @@ void AllowAllDescriptors() {
   Checked(setrlimit(RLIMIT_NOFILE, &limit), "setrlimit");
 }
 
+void WriteFile(const std::string& path, std::string_view text, std::ios::openmode mode) {
+  std::ofstream file(path, mode);
+  file << text << std::flush;
+  Checked(file ? 0 : -1, "cannot write " + Quote(path));
+}
+
 int RunCommands(const Invocation& invocation) {
   Report report;
   try {
+    // Finds a bad path now, not after minutes, and leaves an older page as it is until then.
+    if (invocation.page) WriteFile(*invocation.page, "", std::ios::app);
     for (Command* command : invocation.commands) command->Run(report);
+    if (invocation.page) {
+      WriteFile(*invocation.page, AsHtml(report, invocation.command_line), std::ios::trunc);
+    }
   } catch (const std::exception& error) {
     report.failures.emplace_back(error.what());
   }

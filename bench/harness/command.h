@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "harness/failure.h"
 #include "harness/report.h"
 
 // A subcommand is one file in bench/:

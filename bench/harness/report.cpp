@@ -23,21 +23,19 @@ struct Thousands : std::numpunct<char> {
 std::string Aligned(const Table& table) {
   std::vector<std::vector<std::string>> lines = {table.columns};
   std::vector<std::size_t> widths;
-  std::vector<bool> is_text(table.columns.size());
   for (const std::string& column : table.columns) widths.push_back(column.size());
   for (const auto& row : table.rows) {
     auto& line = lines.emplace_back();
     for (std::size_t column = 0; column < widths.size(); ++column) {
       line.push_back(row.at(column).Text());
       widths[column] = std::max(widths[column], line.back().size());
-      if (row[column].IsText()) is_text[column] = true;
     }
   }
   std::string out = table.title + "\n";
   for (const auto& line : lines) {
     for (std::size_t column = 0; column < widths.size(); ++column) {
       const std::string padding(widths[column] - line[column].size(), ' ');
-      out += "  " + (is_text[column] ? line[column] + padding : padding + line[column]);
+      out += "  " + (table.HasText(column) ? line[column] + padding : padding + line[column]);
     }
     out.erase(out.find_last_not_of(' ') + 1) += '\n';
   }
@@ -74,6 +72,16 @@ std::string Cell::Text() const {
   out.imbue(std::locale(out.getloc(), new Thousands));
   out << std::fixed << std::setprecision(decimals) << number;
   return out.str();
+}
+
+std::size_t Table::Column(std::string_view column) const {
+  return static_cast<std::size_t>(std::find(columns.begin(), columns.end(), column) -
+                                  columns.begin());
+}
+
+bool Table::HasText(std::size_t column) const {
+  return std::any_of(rows.begin(), rows.end(),
+                     [&](const auto& row) { return row.at(column).IsText(); });
 }
 
 std::string AsText(const Report& report) {

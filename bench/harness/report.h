@@ -49,6 +49,10 @@ struct Table {
   std::vector<std::string> columns;  // In snake_case, ending with the unit: p99_us.
   std::vector<std::vector<Cell>> rows;
   std::vector<Chart> charts;
+
+  [[nodiscard]] std::size_t Column(std::string_view column) const;
+  // Such a column is aligned to the left.
+  [[nodiscard]] bool HasText(std::size_t column) const;
 };
 
 struct Report {

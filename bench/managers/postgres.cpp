@@ -1,0 +1,111 @@
+// PostgreSQL's advisory locks, through prepared statements.
+
+#include "managers/catalog.h"
+
+#ifdef LOCKGRAPH_HAVE_LIBPQ
+#include <libpq-fe.h>
+
+#include <filesystem>
+
+#include "harness/server.h"
+
+namespace lockgraph::bench {
+namespace {
+
+class PostgresLocker : public Locker {
+ public:
+  PostgresLocker(const std::string& address, std::size_t seat)
+      : connection_(PQconnectdb(address.c_str()), PQfinish) {
+    if (PQstatus(connection_.get()) != CONNECTION_OK) Throw();
+    Pin(0, seat);
+    Pin(PQbackendPID(connection_.get()), seat);
+    for (const auto& [name, sql] : {std::pair{"acquire", "SELECT pg_advisory_lock($1::bigint)"},
+                                    {"release", "SELECT pg_advisory_unlock($1::bigint)"},
+                                    {"release_all", "SELECT pg_advisory_unlock_all()"}}) {
+      const Result result(PQprepare(connection_.get(), name, sql, 0, nullptr), PQclear);
+      if (PQresultStatus(result.get()) != PGRES_COMMAND_OK) Throw();
+    }
+  }
+
+  Outcome Acquire(const LockName& name) override { return Execute("acquire", &name); }
+  void Release(const LockName& name) override { Execute("release", &name); }
+  void ReleaseAll() override { Execute("release_all", nullptr); }
+
+ private:
+  using Result = std::unique_ptr<PGresult, void (*)(PGresult*)>;
+
+  Outcome Execute(const char* statement, const LockName* name) {
+    constexpr std::string_view kDeadlockDetected = "40P01";
+    const std::string key = name != nullptr ? std::to_string(name->number) : "";
+    const char* value = key.c_str();
+    const Result result(PQexecPrepared(connection_.get(), statement, key.empty() ? 0 : 1, &value,
+                                       nullptr, nullptr, 0),
+                        PQclear);
+    if (PQresultStatus(result.get()) == PGRES_TUPLES_OK) return Outcome::kGranted;
+    const char* state = PQresultErrorField(result.get(), PG_DIAG_SQLSTATE);
+    if (state == nullptr || state != kDeadlockDetected) Throw();
+    return Outcome::kDeadlock;
+  }
+  [[noreturn]] void Throw() const {
+    GiveUp("PostgreSQL: ", Trim(PQerrorMessage(connection_.get())));
+  }
+
+  std::unique_ptr<PGconn, void (*)(PGconn*)> connection_;
+};
+
+// Debian keeps the server's programs off PATH, in a folder for each version.
+std::string PostgresFolders() {
+  std::string folders;
+  std::error_code absent;
+  for (const auto& version : std::filesystem::directory_iterator("/usr/lib/postgresql", absent)) {
+    folders += version.path().string() + "/bin:";
+  }
+  return folders;
+}
+
+class Postgres : public Manager {
+ public:
+  explicit Postgres(const Capacity& capacity) {
+    const std::filesystem::path initdb =
+        std::filesystem::canonical(FindServer("initdb", PostgresFolders()));
+    SocketPath(folder_, ".s.PGSQL.5432");
+    Server(folder_, {.command = {initdb, "-D", "data", "-U", "bench", "--auth=trust", "--no-sync",
+                                 "--no-locale"},
+                     .stop_signal = SIGTERM,
+                     .unprivileged = true})
+        .AwaitExit();
+    // SIGQUIT stops it at once, yet lets it remove its shared memory.
+    server_.emplace(
+        folder_, Launch{.command = {initdb.parent_path() / "postgres", "-D", "data", "-h", "", "-p",
+                                    "5432", "-k", folder_.path(), "--deadlock_timeout=1ms",
+                                    "--log_min_messages=fatal", "--autovacuum=off", "--fsync=off",
+                                    Concat("--max_connections=", 2 * capacity.lockers + 10)},
+                        .stop_signal = SIGQUIT,
+                        .unprivileged = true});
+    server_->AwaitReady([this] { return PQping(address_.c_str()) == PQPING_OK; });
+  }
+
+  std::unique_ptr<Locker> Connect(std::size_t seat) override {
+    return std::make_unique<PostgresLocker>(address_, seat);
+  }
+
+ private:
+  ScratchFolder folder_;
+  // Spelled out in full, so that PGHOSTADDR and the like cannot point it at another server.
+  std::string address_ =
+      Concat("host='", folder_.path(), "' hostaddr='' port=5432 user=bench dbname=postgres");
+  std::optional<Server> server_;
+};
+
+}  // namespace
+
+std::unique_ptr<Manager> StartPostgres(const Capacity& capacity) {
+  return std::make_unique<Postgres>(capacity);
+}
+
+}  // namespace lockgraph::bench
+#else
+std::unique_ptr<lockgraph::bench::Manager> lockgraph::bench::StartPostgres(const Capacity&) {
+  throw PeerMissing("built without libpq-dev");
+}
+#endif

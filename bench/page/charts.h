@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "harness/report.h"
+
+namespace lockgraph::bench {
+
+// One or more <figure> elements with inline SVG. The page's style sheet gives them their colours.
+std::string Figures(const Table& table, const Chart& chart);
+
+}  // namespace lockgraph::bench
