@@ -189,15 +189,15 @@ std::string LineChart(const Table& table, const Chart& chart, const std::vector<
 
 }  // namespace
 
-std::string Figures(const Table& table, const Chart& chart) {
+std::vector<std::string> Figures(const Table& table, const Chart& chart) {
   const std::vector<Point> points = PointsOf(table, chart);
-  if (points.empty()) return "";
-  if (chart.kind == Chart::Kind::kLines) return LineChart(table, chart, points);
-  std::string figures;
+  if (points.empty()) return {};
+  if (chart.kind == Chart::Kind::kLines) return {LineChart(table, chart, points)};
+  std::vector<std::string> figures;
   for (const std::string& panel : Labels(table, chart.across)) {
     std::vector<Point> bars = points;
     std::erase_if(bars, [&](const Point& point) { return point.across != panel; });
-    if (!bars.empty()) figures += BarPanel(chart, bars);
+    if (!bars.empty()) figures.push_back(BarPanel(chart, bars));
   }
   return figures;
 }

@@ -6,7 +6,7 @@
 
 namespace lockgraph::bench {
 
-// One or more <figure> elements with inline SVG. The page's style sheet gives them their colours.
-std::string Figures(const Table& table, const Chart& chart);
+// <figure> elements with inline SVG. The page's style sheet gives them their colours.
+std::vector<std::string> Figures(const Table& table, const Chart& chart);
 
 }  // namespace lockgraph::bench

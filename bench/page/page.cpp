@@ -25,7 +25,8 @@ h2 { font-size: 1.15rem; margin-top: 2rem; padding-top: 1rem; border-top: 1px so
 figure { margin: 0 }
 figcaption { font-size: 14px; font-weight: 600; margin-bottom: .3rem }
 small { display: block; min-height: 1.45em; font-weight: 400; color: #5b6675 }
-details { overflow-x: auto }
+details, .beside { overflow-x: auto }
+@media (min-width: 720px) { .beside { grid-column: span 2 } }
 summary { color: #5b6675; cursor: pointer }
 table { border-collapse: collapse; font-size: 13px; font-variant-numeric: tabular-nums }
 th, td { padding: .15rem .7rem; text-align: right; border-bottom: 1px solid #e6e9ee }
@@ -67,12 +68,17 @@ std::string HtmlTable(const Table& table) {
   return out + "</tr></table>";
 }
 
+// The table stands beside a lone chart, and is folded away under several.
 std::string Section(const Table& table) {
-  std::string figures;
-  for (const Chart& chart : table.charts) figures += Figures(table, chart);
-  return Concat("<h2>", Escaped(table.title), "</h2>\n<div class='charts'>", figures,
-                "</div><details", figures.empty() ? " open" : "", "><summary>Table</summary>",
-                HtmlTable(table), "</details>\n");
+  std::vector<std::string> figures;
+  for (const Chart& chart : table.charts) {
+    for (std::string& figure : Figures(table, chart)) figures.push_back(std::move(figure));
+  }
+  std::string out = Concat("<h2>", Escaped(table.title), "</h2>\n<div class='charts'>");
+  for (const std::string& figure : figures) out += figure;
+  if (figures.size() <= 1)
+    return Concat(out, "<div class='beside'>", HtmlTable(table), "</div></div>\n");
+  return Concat(out, "</div><details><summary>Table</summary>", HtmlTable(table), "</details>\n");
 }
 
 }  // namespace
