@@ -14,3 +14,24 @@ endfunction()
 lockgraph_layer(core)
 lockgraph_layer(graph core)
 lockgraph_layer(protocol graph)
+lockgraph_layer(os core)
+lockgraph_layer(table os)
+lockgraph_layer(store core)
+lockgraph_layer(space table store protocol)
+lockgraph_layer(sqlite space)
+target_include_directories(lockgraph_store SYSTEM PUBLIC ${SQLite3_INCLUDE_DIRS})
+target_link_libraries(lockgraph_sqlite PRIVATE nlohmann_json::nlohmann_json)
+target_compile_definitions(lockgraph_sqlite PRIVATE LOCKGRAPH_VERSION="${PROJECT_VERSION}")
+
+# The extension exports its entry point alone. It is never unloaded, as it has fork handlers.
+function(lockgraph_extension target folder failure_points)
+  set(exports ${PROJECT_SOURCE_DIR}/ext/exports.map)
+  add_library(${target} MODULE ${failure_points})
+  target_link_libraries(${target} PRIVATE lockgraph_sqlite)
+  target_link_options(${target} PRIVATE
+    LINKER:--version-script=${exports},--undefined=sqlite3_lockgraph_init,-z,nodelete,-z,now)
+  set_target_properties(${target} PROPERTIES
+    PREFIX "" OUTPUT_NAME lockgraph LIBRARY_OUTPUT_DIRECTORY ${folder} LINK_DEPENDS ${exports})
+endfunction()
+
+lockgraph_extension(lockgraph ${PROJECT_BINARY_DIR} no_failure_points.cpp)

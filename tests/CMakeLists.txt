@@ -12,3 +12,5 @@ endfunction()
 
 lockgraph_test(graph lockgraph_graph)
 lockgraph_test(simulator lockgraph_protocol)
+
+lockgraph_extension(lockgraph_testing ${PROJECT_BINARY_DIR}/testing failure_points.cpp)

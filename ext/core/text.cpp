@@ -1,7 +1,10 @@
 #include "core/text.h"
 
 #include <algorithm>
+#include <array>
 #include <boost/locale/utf.hpp>
+#include <charconv>
+#include <cmath>
 
 namespace lockgraph {
 namespace {
@@ -44,6 +47,16 @@ std::string TakePrintable(std::string_view& bytes, std::size_t room) {
   return out;
 }
 
+template <typename Number>
+std::optional<Number> ParseWhole(std::string_view text) {
+  text = Trim(text);
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
+  Number number{};
+  const char* end = text.data() + text.size();
+  const auto [stop, failure] = std::from_chars(text.data(), end, number);
+  return failure == std::errc() && stop == end ? std::optional(number) : std::nullopt;
+}
+
 }  // namespace
 
 std::string_view Trim(std::string_view text) {
@@ -57,6 +70,29 @@ bool SameWord(std::string_view text, std::string_view word) {
   text = Trim(text);
   return std::equal(text.begin(), text.end(), word.begin(), word.end(),
                     [](char left, char right) { return Fold(left) == Fold(right); });
+}
+
+std::optional<double> ParseNumber(std::string_view text) {
+  const auto number = ParseWhole<double>(text);
+  return number && std::isfinite(*number) ? number : std::nullopt;
+}
+
+std::optional<std::int64_t> AsInteger(double number) {
+  if (!(std::abs(number) < 0x1p63) || number != std::trunc(number)) return std::nullopt;
+  return static_cast<std::int64_t>(number);
+}
+
+std::optional<std::int64_t> ParseInteger(std::string_view text) {
+  if (const auto exact = ParseWhole<std::int64_t>(text)) return exact;
+  const auto number = ParseNumber(text);
+  return number ? AsInteger(*number) : std::nullopt;
+}
+
+std::optional<bool> ParseBoolean(std::string_view text) {
+  constexpr auto kNoThenYes =
+      std::to_array<std::string_view>({"0", "1", "false", "true", "off", "on", "no", "yes"});
+  const auto index = ParseWord<std::size_t>(text, kNoThenYes);
+  return index ? std::optional(*index % 2 == 1) : std::nullopt;
 }
 
 std::string ListWords(std::span<const std::string_view> words) {

@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
@@ -33,6 +34,14 @@ std::optional<Enum> ParseWord(std::string_view text, std::span<const std::string
   }
   return std::nullopt;
 }
+
+// A number as people type it: with outer spaces or a plus sign. Never infinite or NaN.
+std::optional<double> ParseNumber(std::string_view text);
+// The same for a whole number, which may be written as 7.0.
+std::optional<std::int64_t> ParseInteger(std::string_view text);
+std::optional<std::int64_t> AsInteger(double number);
+// 1/0, true/false, on/off or yes/no.
+std::optional<bool> ParseBoolean(std::string_view text);
 
 // "a, b or c", for messages that say what is allowed.
 std::string ListWords(std::span<const std::string_view> words);

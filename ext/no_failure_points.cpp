@@ -1,0 +1,3 @@
+#include "os/failure_point.h"
+
+void lockgraph::os::FailurePoint(const char* /*name*/) {}

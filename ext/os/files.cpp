@@ -1,0 +1,132 @@
+#include "os/files.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <climits>
+#include <cstdlib>
+#include <system_error>
+#include <tuple>
+
+#include "core/error.h"
+
+namespace lockgraph::os {
+namespace {
+
+struct flock ByteRange(short type, std::uint64_t first, std::uint64_t count) {
+  return {.l_type = type,
+          .l_whence = SEEK_SET,
+          .l_start = static_cast<off_t>(first),
+          .l_len = static_cast<off_t>(count)};
+}
+
+}  // namespace
+
+void FailIo(std::string_view action, std::string_view path) {
+  const std::string reason = std::generic_category().message(errno);
+  Fail(Cause::kIo, "cannot ", action, " ", path.empty() ? "memory" : Printable(path), ": ", reason);
+}
+
+FileFacts Describe(const std::string& path) {
+  std::array<char, PATH_MAX> real{};
+  struct stat status {};
+  if (realpath(path.c_str(), real.data()) == nullptr || stat(real.data(), &status) != 0) {
+    FailIo("find the database", path);
+  }
+  if (!S_ISREG(status.st_mode)) Fail(Cause::kInvalid, Quote(path), " is not a database file");
+  return {real.data(),   status.st_dev, status.st_ino,
+          status.st_uid, status.st_gid, status.st_mode & DEFFILEMODE};
+}
+
+void CreateLike(const std::string& path, const FileFacts& like) {
+  const PrivateDescriptor file(path, O_RDWR | O_CREAT | O_EXCL);
+  if (!file.valid()) {
+    if (errno != EEXIST) FailIo("create", path);
+    return;
+  }
+  // Only root can give a file away, and only a member can set its group: do what is allowed.
+  std::ignore = fchown(file.number(), static_cast<uid_t>(-1), like.group);
+  std::ignore = fchown(file.number(), like.owner, static_cast<gid_t>(-1));
+  fchmod(file.number(), like.permissions | S_IRUSR | S_IWUSR);
+}
+
+bool ByteLocks::TryExclusive(std::uint64_t byte) const {
+  auto range = ByteRange(F_WRLCK, byte, 1);
+  if (fcntl(file_.number(), F_OFD_SETLK, &range) == 0) return true;
+  if (errno != EAGAIN && errno != EACCES) FailIo("lock", path_);
+  return false;
+}
+
+void ByteLocks::Share(std::uint64_t byte) const {
+  auto range = ByteRange(F_RDLCK, byte, 1);
+  if (fcntl(file_.number(), F_OFD_SETLK, &range) != 0) FailIo("lock", path_);
+}
+
+void ByteLocks::Unlock(std::uint64_t byte) const noexcept {
+  auto range = ByteRange(F_UNLCK, byte, 1);
+  fcntl(file_.number(), F_OFD_SETLK, &range);
+}
+
+bool ByteLocks::HeldElsewhere(std::uint64_t first, std::uint64_t count) const {
+  auto range = ByteRange(F_WRLCK, first, count);
+  if (fcntl(file_.number(), F_OFD_GETLK, &range) != 0) FailIo("read the locks of", path_);
+  return range.l_type != F_UNLCK;
+}
+
+MappedFile::MappedFile(std::string path, std::size_t mapped_bytes)
+    : path_(std::move(path)),
+      descriptor_(path_.empty() ? PrivateDescriptor()
+                                : PrivateDescriptor(path_, O_RDWR | O_NOFOLLOW)),
+      mapped_bytes_(mapped_bytes) {
+  if (!descriptor_.valid()) FailIo("open", path_);
+  // A child's copy of the mapping would keep the file's locks alive, as a descriptor would.
+  const auto no_forks = HoldOffForks();
+  void* base =
+      mmap(nullptr, mapped_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor_.number(), 0);
+  if (base == MAP_FAILED) FailIo("map", path_);  // NOLINT(performance-no-int-to-ptr)
+  madvise(base, mapped_bytes, MADV_DONTFORK);
+  // Reading ahead would pull the file's holes into memory.
+  madvise(base, mapped_bytes, MADV_RANDOM);
+  base_ = static_cast<std::byte*>(base);
+}
+
+MappedFile::~MappedFile() {
+  // In a forked child the mapping is gone, and its addresses may be someone else's.
+  if (descriptor_.valid()) munmap(base_, mapped_bytes_);
+}
+
+std::uint64_t MappedFile::Size() const {
+  struct stat status {};
+  if (fstat(descriptor_.number(), &status) != 0) FailIo("measure", path_);
+  return static_cast<std::uint64_t>(status.st_size);
+}
+
+bool MappedFile::ReadStart(void* out, std::size_t bytes) const {
+  const ssize_t read = pread(descriptor_.number(), out, bytes, 0);
+  if (read < 0) FailIo("read", path_);
+  return static_cast<std::size_t>(read) == bytes;
+}
+
+void MappedFile::Empty() const {
+  if (ftruncate(descriptor_.number(), 0) != 0) FailIo("reset", path_);
+}
+
+void MappedFile::Allocate(std::uint64_t offset, std::uint64_t bytes) const {
+  // Going past this limit would send the host SIGXFSZ.
+  rlimit file_size{};
+  getrlimit(RLIMIT_FSIZE, &file_size);
+  int failure = offset + bytes > file_size.rlim_cur ? EFBIG : EINTR;
+  while (failure == EINTR) {
+    failure = posix_fallocate(descriptor_.number(), static_cast<off_t>(offset),
+                              static_cast<off_t>(bytes));
+  }
+  errno = failure;
+  if (failure != 0) FailIo("grow", path_);
+}
+
+}  // namespace lockgraph::os

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "os/process.h"
+
+namespace lockgraph::os {
+
+// Raises `io` with the text of errno.
+[[noreturn]] void FailIo(std::string_view action, std::string_view path);
+
+// What is known of a database file without opening it. Closing a descriptor of it would drop
+// SQLite's locks for the whole process.
+struct FileFacts {
+  std::string real_path;
+  std::uint64_t device = 0;
+  std::uint64_t inode = 0;
+  std::uint32_t owner = 0;
+  std::uint32_t group = 0;
+  std::uint32_t permissions = 0;
+};
+FileFacts Describe(const std::string& path);
+
+// Makes an empty file with the owner and permissions of `like`, unless there is one.
+void CreateLike(const std::string& path, const FileFacts& like);
+
+// Locks on single bytes that belong to an open file, so the kernel frees them when its process
+// ends. They need not lie within the file.
+class ByteLocks {
+ public:
+  ByteLocks(const PrivateDescriptor& file, std::string_view path) : file_(file), path_(path) {}
+
+  [[nodiscard]] bool TryExclusive(std::uint64_t byte) const;
+  void Share(std::uint64_t byte) const;
+  void Unlock(std::uint64_t byte) const noexcept;
+  // Whether another open file locks any of `count` bytes; 0 means all from `first` on.
+  [[nodiscard]] bool HeldElsewhere(std::uint64_t first, std::uint64_t count) const;
+
+ private:
+  const PrivateDescriptor& file_;
+  std::string_view path_;
+};
+
+// A file mapped at its greatest size from the start, so that growing never moves it.
+class MappedFile {
+ public:
+  // An empty path gives a file in memory.
+  MappedFile(std::string path, std::size_t mapped_bytes);
+  ~MappedFile();
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+
+  [[nodiscard]] std::byte* base() const { return base_; }
+  [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] ByteLocks locks() const { return {descriptor_, path_}; }
+  [[nodiscard]] std::uint64_t Size() const;
+
+  // Reads without the mapping, which would raise SIGBUS past the end of the file.
+  bool ReadStart(void* out, std::size_t bytes) const;
+  void Empty() const;
+  // Gives the range its disk blocks, so that a full disk is an error here and not SIGBUS later.
+  void Allocate(std::uint64_t offset, std::uint64_t bytes) const;
+
+ private:
+  std::string path_;
+  PrivateDescriptor descriptor_;
+  std::size_t mapped_bytes_;
+  std::byte* base_ = nullptr;
+};
+
+}  // namespace lockgraph::os

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+namespace lockgraph::os {
+
+// Sleeps while `word` holds `expected`. May return early.
+void FutexWait(const std::atomic<std::uint32_t>& word, std::uint32_t expected,
+               std::int64_t duration_ns);
+void FutexWake(const std::atomic<std::uint32_t>& word);
+
+void Yield();
+void Sleep(std::int64_t duration_ns);
+
+// One turn of a spin loop.
+inline void Pause() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+}  // namespace lockgraph::os

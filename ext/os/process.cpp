@@ -1,0 +1,93 @@
+#include "os/process.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <climits>
+#include <fstream>
+
+#include "os/clock.h"
+
+namespace lockgraph::os {
+
+struct ForkHandlers {
+  static inline std::mutex mutex;
+  static inline PrivateDescriptor* descriptors = nullptr;
+
+  static void Before() { mutex.lock(); }
+  static void InParent() { mutex.unlock(); }
+  static void InChild() {
+    for (PrivateDescriptor* open = descriptors; open != nullptr; open = open->next_) {
+      close(open->number_);
+      open->number_ = -1;
+    }
+    descriptors = nullptr;
+    ++fork_generation;
+    mutex.unlock();
+  }
+
+  static inline const int registered = pthread_atfork(Before, InParent, InChild);
+};
+
+int ProcessId() { return getpid(); }
+
+std::string ProgramName() { return program_invocation_short_name; }
+
+std::string HostName() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  gethostname(name.data(), HOST_NAME_MAX);
+  return name.data();
+}
+
+std::string BootId() {
+  std::string id;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> id;
+  return id;
+}
+
+std::uint64_t RandomBits() {
+  std::uint64_t bits = 0;
+  const bool drawn = getrandom(&bits, sizeof bits, GRND_NONBLOCK) == sizeof bits;
+  return drawn ? bits : static_cast<std::uint64_t>(MonotonicNs());
+}
+
+std::unique_lock<std::mutex> HoldOffForks() { return std::unique_lock(ForkHandlers::mutex); }
+
+PrivateDescriptor::PrivateDescriptor(const std::string& path, int flags) {
+  const auto no_forks = HoldOffForks();
+  Adopt(open(path.c_str(), flags | O_CLOEXEC, S_IRUSR | S_IWUSR));
+}
+
+PrivateDescriptor::PrivateDescriptor() {
+  const auto no_forks = HoldOffForks();
+  Adopt(memfd_create("lockgraph", MFD_CLOEXEC));
+}
+
+void PrivateDescriptor::Adopt(int number) noexcept {
+  // A host that closed its standard streams would print into the file.
+  if (number >= 0 && number <= STDERR_FILENO) {
+    const int low = number;
+    number = fcntl(low, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(low);
+  }
+  if (number < 0) return;
+  number_ = number;
+  next_ = ForkHandlers::descriptors;
+  ForkHandlers::descriptors = this;
+}
+
+PrivateDescriptor::~PrivateDescriptor() {
+  const auto no_forks = HoldOffForks();
+  if (!valid()) return;
+  PrivateDescriptor** link = &ForkHandlers::descriptors;
+  while (*link != this) link = &(*link)->next_;
+  *link = next_;
+  close(number_);
+}
+
+}  // namespace lockgraph::os

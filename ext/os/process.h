@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+#include <string>
+
+namespace lockgraph::os {
+
+int ProcessId();
+std::string ProgramName();
+std::string HostName();
+// Differs after each reboot. Empty where the kernel does not tell.
+std::string BootId();
+std::uint64_t RandomBits();
+
+// Rises in the child of each fork, so that state made before it can be told apart.
+inline std::uint32_t fork_generation = 0;
+
+// Guards process-wide state. A fork waits for it, so the child never finds it taken.
+[[nodiscard]] std::unique_lock<std::mutex> HoldOffForks();
+
+// A descriptor that neither a forked child nor a started program inherits. Otherwise they would
+// keep its locks alive after this process has died.
+class PrivateDescriptor {
+ public:
+  // Leaves it invalid, with errno set, where the file cannot be opened.
+  PrivateDescriptor(const std::string& path, int flags);
+  // A file that exists in memory only.
+  PrivateDescriptor();
+  ~PrivateDescriptor();
+  PrivateDescriptor(const PrivateDescriptor&) = delete;
+  PrivateDescriptor& operator=(const PrivateDescriptor&) = delete;
+
+  [[nodiscard]] bool valid() const { return number_ >= 0; }
+  [[nodiscard]] int number() const { return number_; }
+
+ private:
+  friend struct ForkHandlers;
+  void Adopt(int number) noexcept;
+
+  int number_ = -1;
+  PrivateDescriptor* next_ = nullptr;
+};
+
+}  // namespace lockgraph::os

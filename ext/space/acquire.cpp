@@ -1,0 +1,214 @@
+#include "space/acquire.h"
+
+#include "os/failure_point.h"
+#include "space/asking.h"
+#include "space/endings.h"
+#include "space/reaper.h"
+#include "space/sites.h"
+#include "space/sleeper.h"
+#include "table/blob.h"
+#include "table/txns.h"
+
+namespace lockgraph::space {
+namespace {
+
+using table::Outcome;
+
+constexpr std::size_t kHoldsInMessage = 5;
+
+std::string DescribeKeptHolds(Session& session) {
+  const Txn& own = session.own();
+  if (own.request_count == 0) return "";
+  std::string listed = "; it still holds ";
+  std::size_t count = 0;
+  for (const Request& hold : table::RequestsOf(session, own)) {
+    const Resource& resource = session[hold.resource];
+    listed += Concat(count > 0 ? ", " : "", DescribeLock(session, resource.site, resource.name()));
+    if (++count == kHoldsInMessage) break;
+  }
+  if (own.request_count > count) listed += Concat(" and ", own.request_count - count, " more");
+  return listed + ", so call lock_release_all() before trying again";
+}
+
+void ClearAbort(Session& session) {
+  table::WriteBlob(session, session.own().abort_detail, {});
+  table::Latched(session, session.slot().latch,
+                 [&] { session.Set(session.own().abort_cause, Cause::kNone); });
+}
+
+// One call that could not be granted without the graph latch.
+class ContendedAcquire {
+ public:
+  ContendedAcquire(Session& session, const LockSpec& lock, std::int64_t timeout_ns,
+                   OnTimeout on_timeout)
+      : session_(session),
+        lock_(lock),
+        key_(session.header(), lock.site.id, lock.name),
+        timeout_ns_(timeout_ns),
+        on_timeout_(on_timeout),
+        sleeper_(session, timeout_ns) {}
+
+  // An error can leave the request out of reach, behind a stopped process's latch.
+  ~ContendedAcquire() {
+    if (queued_ != 0) session_.slot().given_up = queued_;
+  }
+  ContendedAcquire(const ContendedAcquire&) = delete;
+  ContendedAcquire& operator=(const ContendedAcquire&) = delete;
+
+  Token Run() {
+    while (!UnderGraphLatch(session_, [&] { return AskOnce(); })) {
+      ReserveTokens(session_, key_.partition);
+    }
+    if (queued_ != 0) Wait();
+    if (token_ == 0 && (stop_ == Cause::kInterrupted || on_timeout_ == OnTimeout::kRaise)) {
+      Fail(stop_, DescribeLock(session_, lock_.site.id, lock_.name), " was not granted in mode ",
+           Word(lock_.mode), DescribeLimit(), "; ", in_the_way_);
+    }
+    return token_;
+  }
+
+ private:
+  // Returns false where tokens must be reserved first.
+  bool AskOnce() {
+    const Txn& own = session_.own();
+    if (own.abort_cause == Cause::kWounded && own.request_count == 0) {
+      // It gave up everything by itself, which is all that the wound was for.
+      ClearAbort(session_);
+      session_.Set(own.retrying, false);
+    }
+    ReportAbort(session_);
+    if (timeout_ns_ == 0) ReapInTheWay(session_, own, lock_);
+    const Asked asked =
+        AskAndCheck(session_, own, lock_,
+                    timeout_ns_ == 0 ? table::Reach::kGrantOnly : table::Reach::kQueue, &queued_);
+    token_ = asked.token;
+    if (asked.outcome == Outcome::kBlocked) GiveUp(Cause::kTimeout);
+    if (asked.outcome == Outcome::kQueued) Look();
+    return asked.outcome != Outcome::kNeedsTokens;
+  }
+
+  // Sees where the queued request stands, and returns it while it waits.
+  const Request* Look() {
+    const Request* last = table::RequestsOf(session_, session_.own()).Last();
+    if (last != nullptr && last->id == queued_ && last->wait) {
+      at_front_ = session_[last->resource].waiters.first == session_.RefOf(*last);
+      sleeper_.Listen();
+      return last;
+    }
+    const bool granted = last != nullptr && last->id == queued_;
+    queued_ = 0;
+    if (granted) {
+      token_ = last->token;
+      return nullptr;
+    }
+    ReportAbort(session_);
+    session_.file().FailDamaged();
+  }
+
+  void GiveUp(Cause cause) {
+    stop_ = cause;
+    if (cause == Cause::kInterrupted || on_timeout_ == OnTimeout::kRaise) {
+      in_the_way_ = DescribeOthers(session_, session_.own(), key_);
+    }
+  }
+
+  bool TakeGrant() {
+    const Slot& slot = session_.slot();
+    if (slot.granted.load(std::memory_order_acquire) != queued_) return false;
+    token_ = slot.granted_token.load(std::memory_order_relaxed);
+    queued_ = 0;
+    return true;
+  }
+
+  void Wait() {
+    os::FailurePoint("wait.begun");
+    if (sleeper_.Linger(at_front_) && TakeGrant()) return;
+    for (;;) {
+      const Cause stop = sleeper_.ReasonToStop();
+      UnderGraphLatch(session_, [&] { Tend(stop); });
+      if (queued_ == 0) return;
+      sleeper_.Nap(at_front_ ? kFrontTickNs : kBackTickNs);
+      if (TakeGrant()) return;
+    }
+  }
+
+  void Tend(Cause stop) {
+    ReapBlockers(session_, session_.own().id, queued_);
+    const Request* waiting = Look();
+    if (waiting == nullptr || stop == Cause::kNone) return;
+    GiveUp(stop);
+    if (stop == Cause::kTimeout) session_.Count(Stat::kTimeouts);
+    table::Latched(session_, session_.slot().latch, [&] { DropRequest(session_, *waiting); });
+    queued_ = 0;
+  }
+
+  [[nodiscard]] std::string DescribeLimit() const {
+    if (stop_ != Cause::kTimeout) return "";
+    if (timeout_ns_ % os::kMillisecondNs != 0) {
+      return Concat(" within ", timeout_ns_ / os::kMicrosecondNs, " microseconds");
+    }
+    return Concat(" within ", timeout_ns_ / os::kMillisecondNs, " ms");
+  }
+
+  Session& session_;
+  const LockSpec& lock_;
+  const table::Key key_;
+  const std::int64_t timeout_ns_;
+  const OnTimeout on_timeout_;
+  Sleeper sleeper_;
+  RequestId queued_ = 0;
+  bool at_front_ = false;
+  Token token_ = 0;
+  Cause stop_ = Cause::kNone;
+  std::string in_the_way_;
+};
+
+// Returns 0 where the graph latch is needed.
+Token AcquireUncontended(Session& session, const LockSpec& lock) {
+  const Txn& own = session.own();
+  const table::Key key(session.header(), lock.site.id, lock.name);
+  return table::Latched(session, session.slot().latch, [&]() -> Token {
+    if (own.abort_cause != Cause::kNone) return 0;
+    return table::Latched(session, key.partition.latch, [&] {
+      CheckUp(session, lock.site);
+      const table::Answer answer =
+          Ask(session, own, key, lock.mode, lock.scope, table::Reach::kUncontended);
+      return answer.outcome == Outcome::kGranted ? answer.request->token : 0;
+    });
+  });
+}
+
+}  // namespace
+
+Token Acquire(Session& session, const LockSpec& lock, std::int64_t timeout_ns,
+              OnTimeout on_timeout) {
+  session.set_patience(timeout_ns);
+  try {
+    return WithRoom(session, [&] {
+      TakeBackGivenUp(session);
+      const Token token = AcquireUncontended(session, lock);
+      return token != 0 ? token : ContendedAcquire(session, lock, timeout_ns, on_timeout).Run();
+    });
+  } catch (const Error& error) {
+    if (error.cause() != Cause::kTimeout || on_timeout == OnTimeout::kRaise) throw;
+    return 0;
+  }
+}
+
+void ReportAbort(Session& session) {
+  const Txn& own = session.own();
+  const Cause cause = own.abort_cause;
+  if (cause == Cause::kNone) return;
+  DropHolds(session, own, Scope::kTransaction);
+  const std::string message = DescribeAbort(session, own) + DescribeKeptHolds(session);
+  ClearAbort(session);
+  Fail(cause, message);
+}
+
+void TakeBackGivenUp(Session& session) {
+  if (session.slot().given_up.load(std::memory_order_relaxed) != 0) [[unlikely]] {
+    UnderGraphLatch(session, [&] { ReapIfGone(session, session.own()); });
+  }
+}
+
+}  // namespace lockgraph::space

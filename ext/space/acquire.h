@@ -1,0 +1,24 @@
+#pragma once
+
+// Taking a lock for the connection's own transaction.
+
+#include <cstdint>
+
+#include "space/session.h"
+
+namespace lockgraph::space {
+
+enum class OnTimeout : std::uint8_t { kRaise, kReturnZero };
+
+// Returns the token. A timeout of 0 never queues; os::kForeverNs never runs out.
+Token Acquire(Session& session, const LockSpec& lock, std::int64_t timeout_ns,
+              OnTimeout on_timeout);
+
+// Raises the abort that the connection has not been told of yet, which clears it and frees its
+// transaction-scoped locks. Needs the graph latch.
+void ReportAbort(Session& session);
+
+// Removes a request that an earlier call gave up on. No latch may be held.
+void TakeBackGivenUp(Session& session);
+
+}  // namespace lockgraph::space

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "os/files.h"
+#include "store/database.h"
+#include "table/side_file.h"
+
+namespace lockgraph::space {
+
+// What outlives a reboot, in the SQLite database `<database>-locks-durable`. Format 1:
+//
+//   settings(key TEXT PRIMARY KEY, value)     deadlock, victim, coordinator, max_mb, token_ceiling
+//   sites(id INTEGER PRIMARY KEY, name, up)   every site but an untouched `local`
+//
+// The object has the file to itself until it is destroyed. So a caller that commits and then
+// updates the side file cannot be overtaken by another. No latch may be held during its calls.
+class Durable {
+ public:
+  // Begins a transaction. A private space gets an empty database in memory.
+  Durable(const std::optional<os::FileFacts>& database, table::Interrupted interrupted);
+  Durable(const Durable&) = delete;
+  Durable& operator=(const Durable&) = delete;
+
+  [[nodiscard]] store::Statement Prepare(std::string_view sql) const;
+  template <typename Value>
+  void PutSetting(std::string_view key, const Value& value) const {
+    Prepare("INSERT OR REPLACE INTO settings VALUES (?, ?)").With(key, value).Step();
+  }
+  // On disk when it returns. Later statements commit one by one.
+  void Commit() const;
+
+  [[noreturn]] void FailDamaged(std::string_view what) const;
+
+ private:
+  static int OnBusy(void* self, int attempts);
+  void CheckFormat() const;
+  [[nodiscard]] std::int64_t ReadNumber(std::string_view sql) const;
+
+  std::string path_;
+  std::string doing_;
+  table::Interrupted interrupted_;
+  std::int64_t deadline_ns_;
+  store::Database db_;
+};
+
+}  // namespace lockgraph::space

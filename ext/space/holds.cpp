@@ -1,0 +1,136 @@
+#include "space/holds.h"
+
+#include "space/acquire.h"
+#include "space/asking.h"
+#include "space/endings.h"
+#include "space/reaper.h"
+#include "space/sites.h"
+
+namespace lockgraph::space {
+namespace {
+
+enum class Released : std::uint8_t { kYes, kNotHeld, kNeedsGraphLatch };
+
+bool HasLostHolds(const Txn& own) {
+  return own.abort_cause == Cause::kKilled || own.abort_cause == Cause::kLeaseLost;
+}
+
+[[gnu::always_inline]] inline const Request* FindHold(Session& session, const Resource& resource,
+                                                      const HoldSpec& wanted) {
+  const Request* strongest = nullptr;
+  for (const Request& hold : Holders(session, resource)) {
+    if (hold.txn != session.RefOf(session.own()) || hold.scope != wanted.scope) continue;
+    if (wanted.mode == hold.mode()) return &hold;
+    if (!wanted.mode && (strongest == nullptr || hold.mode() > strongest->mode()))
+      strongest = &hold;
+  }
+  return strongest;
+}
+
+[[gnu::always_inline]] inline Released ReleaseOne(Session& session, const table::Key& key,
+                                                  const HoldSpec& wanted, bool has_graph_latch) {
+  return table::Latched(session, session.slot().latch, [&] {
+    if (HasLostHolds(session.own())) return Released::kNeedsGraphLatch;
+    return table::Latched(session, key.partition.latch, [&] {
+      CheckUp(session, wanted.site);
+      const Resource* resource = FindResource(session, key);
+      const Request* hold = resource != nullptr ? FindHold(session, *resource, wanted) : nullptr;
+      if (hold == nullptr) return Released::kNotHeld;
+      if (hold->count > 1) {
+        session.Add(hold->count, -1);
+        return Released::kYes;
+      }
+      if (!resource->waiters.empty() && !has_graph_latch) return Released::kNeedsGraphLatch;
+      if (RemoveRequest(session, *hold) != nullptr) GrantWaiters(session, *resource);
+      return Released::kYes;
+    });
+  });
+}
+
+}  // namespace
+
+bool Release(Session& session, const HoldSpec& hold) {
+  TakeBackGivenUp(session);
+  const table::Key key(session.header(), hold.site.id, hold.name);
+  const Released released = ReleaseOne(session, key, hold, false);
+  if (released != Released::kNeedsGraphLatch) return released == Released::kYes;
+  return UnderGraphLatch(session, [&] {
+    if (HasLostHolds(session.own())) ReportAbort(session);
+    return ReleaseOne(session, key, hold, true) == Released::kYes;
+  });
+}
+
+void FailNotHeld(Session& session, const HoldSpec& hold) {
+  const Txn& own = session.own();
+  const table::Key key(session.header(), hold.site.id, hold.name);
+  std::string instead;
+  std::string others;
+  UnderGraphLatch(session, [&] {
+    ReapInTheWay(session, own, {hold.name, hold.site});
+    others = DescribeOthers(session, own, key);
+    table::Latched(session, key.partition.latch, [&] {
+      const Resource* resource = FindResource(session, key);
+      if (resource == nullptr) return;
+      if (const Request* held = FindHold(session, *resource, {.scope = Scope::kConnection})) {
+        instead = Concat(", but in mode ", Word(held->mode()));
+      } else if (FindHold(session, *resource, {.scope = Scope::kTransaction}) != nullptr) {
+        instead = ", other than until its SQL transaction ends";
+      }
+    });
+  });
+  Fail(Cause::kNotHeld, own.name.view(), " does not hold ",
+       DescribeLock(session, hold.site.id, hold.name), hold.mode ? " in mode " : "",
+       hold.mode ? Word(*hold.mode) : "", instead, "; ", others);
+}
+
+std::int64_t ReleaseAll(Session& session, Scope scope) {
+  TakeBackGivenUp(session);
+  const Txn& own = session.own();
+  std::int64_t released = 0;
+  const bool done = table::Latched(session, session.slot().latch, [&] {
+    if (HasLostHolds(own)) return false;
+    bool all = true;
+    for (const Request& hold : table::RequestsOf(session, own)) {
+      if (hold.scope != scope) continue;
+      const Resource& resource = session[hold.resource];
+      all &= table::Latched(session, PartitionOf(session.header(), resource).latch, [&] {
+        if (!resource.waiters.empty()) return false;
+        released += hold.count;
+        RemoveRequest(session, hold);
+        return true;
+      });
+    }
+    return all;
+  });
+  if (done) return released;
+  return released + UnderGraphLatch(session, [&] {
+           if (HasLostHolds(own)) ReportAbort(session);
+           return DropHolds(session, own, scope);
+         });
+}
+
+bool IsStanding(Session& session, std::string_view name, SiteRef site, Token token) {
+  const table::Key key(session.header(), site.id, name);
+  const auto find_holder = [&] {
+    return table::Latched(session, key.partition.latch, [&]() -> const Txn* {
+      CheckUp(session, site);
+      const Resource* resource = FindResource(session, key);
+      if (resource == nullptr) return nullptr;
+      for (const Request& hold : Holders(session, *resource)) {
+        if (hold.token == token) return &session[hold.txn];
+      }
+      return nullptr;
+    });
+  };
+  TakeBackGivenUp(session);
+  const Txn* holder = find_holder();
+  if (holder == nullptr || holder == &session.own()) return holder != nullptr;
+  return UnderGraphLatch(session, [&] {
+    do {
+      holder = find_holder();
+    } while (holder != nullptr && ReapIfGone(session, *holder));
+    return holder != nullptr;
+  });
+}
+
+}  // namespace lockgraph::space

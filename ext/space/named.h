@@ -1,0 +1,41 @@
+#pragma once
+
+// Transactions that callers know by name.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "space/session.h"
+
+namespace lockgraph::space {
+
+enum class Progress : std::uint8_t { kGranted, kWaiting, kAborted };
+std::string_view Word(Progress progress);
+
+// Both raise `invalid` for an unknown name and reap one that is gone. They need the graph latch.
+const Txn& ExpectTxn(Session& session, std::string_view name);
+// Refuses a connection's own transaction.
+const Txn& ExpectNamed(Session& session, std::string_view name);
+
+// Returns the name, which is made up where none is given. A ttl of 0 means no lease.
+std::string Begin(Session& session, std::optional<std::string_view> name, std::int64_t priority,
+                  std::int64_t ttl_ns);
+void Renew(Session& session, std::string_view name);
+Progress RequestFor(Session& session, std::string_view name, const LockSpec& lock);
+Progress WaitFor(Session& session, std::string_view name, std::int64_t timeout_ns);
+// Returns how many holds and requests it gave up.
+std::int64_t Withdraw(Session& session, std::string_view name, std::string_view lock, SiteRef site);
+// Returns the total.
+std::int64_t AddWork(Session& session, std::string_view name, std::int64_t units);
+void Commit(Session& session, std::string_view name);
+void Rollback(Session& session, std::string_view name);
+void Restart(Session& session, std::string_view name);
+// Returns how many holds it freed.
+std::int64_t Kill(Session& session, std::string_view name);
+
+// From now on the connection counts as that transaction in the graph, or again as itself.
+void Join(Session& session, std::optional<std::string_view> name);
+
+}  // namespace lockgraph::space

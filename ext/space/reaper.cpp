@@ -1,0 +1,122 @@
+#include "space/reaper.h"
+
+#include <unordered_set>
+
+#include "os/failure_point.h"
+#include "space/endings.h"
+#include "table/queues.h"
+#include "table/txns.h"
+
+namespace lockgraph::space {
+namespace {
+
+// Time for the owner of a lost lease to come back and be told.
+constexpr std::int64_t kLostLeaseKeptNs = 3600 * os::kSecondNs;
+
+constexpr std::array kSetters = {&table::Settings::manual_detect, &table::Settings::manual_delivery,
+                                 &table::Settings::unconfirmed};
+
+bool ReapSlot(Session& session, const Slot& slot) {
+  if (!session.TakeOver(slot)) return false;
+  try {
+    os::FailurePoint("reap.taken_over");
+    if (slot.txn.id != 0) session.Count(Stat::kReaped);
+    EndConnection(session, slot);
+  } catch (...) {
+    session.Rollback();
+    slot.process = table::kAbandonedSlot;
+    throw;
+  }
+  slot.process = table::kFreeSlot;
+  return true;
+}
+
+bool DropGivenUp(Session& session, const Slot& slot) {
+  const RequestId given_up = slot.given_up;
+  if (given_up == 0) return false;
+  table::WithTxnLatch(session, slot.txn, [&] {
+    // The connection asks for nothing more until this is cleared, so it is the last.
+    const Request* last = table::RequestsOf(session, slot.txn).Last();
+    if (last != nullptr && last->id == given_up) DropRequest(session, *last);
+  });
+  slot.given_up = 0;
+  return true;
+}
+
+bool ExpireLease(Session& session, const Txn& txn) {
+  if (txn.ttl_ns == 0) return false;
+  const std::int64_t overdue_ns = os::MonotonicNs() - txn.expires_ns;
+  if (overdue_ns < 0) return false;
+  if (txn.abort_cause == Cause::kNone) {
+    Abort(session, txn, Cause::kLeaseLost,
+          Concat("was not renewed within its ", txn.ttl_ns / os::kMillisecondNs, " ms"));
+    return true;
+  }
+  if (overdue_ns < kLostLeaseKeptNs) return false;
+  DoChore(session, txn, table::Chore::kEnd);
+  return true;
+}
+
+}  // namespace
+
+void EndConnection(Session& session, const Slot& slot) {
+  for (const Txn& named : table::NamedTxnsOf(session, &slot)) {
+    DoChore(session, named, table::Chore::kEnd);
+  }
+  const table::Settings& settings = session.header().settings;
+  for (const auto setter : kSetters) {
+    if (settings.*setter != session.RefOf(slot)) continue;
+    // What the setting held back is now due.
+    session.header().unsettled = true;
+    session.Set(settings.*setter, {});
+  }
+  if (slot.txn.id != 0) DoChore(session, slot.txn, table::Chore::kEnd);
+  session.Commit();
+}
+
+bool ReapIfGone(Session& session, const Txn& txn) {
+  const Slot* owner = session.Find(txn.owner);
+  if (owner == nullptr) return ExpireLease(session, txn);
+  return ReapSlot(session, *owner) ||
+         (txn.kind == TxnKind::kConnection && DropGivenUp(session, *owner));
+}
+
+void ReapBlockers(Session& session, TxnId waiter, RequestId wait) {
+  for (;;) {
+    const Txn* txn = table::FindTxn(session, waiter);
+    const Request* request = txn != nullptr ? table::FindWait(session, *txn, wait) : nullptr;
+    if (request == nullptr) return;
+    const Request* blocker =
+        FirstBlocker(session, session[request->resource], *txn, request->mode(), request);
+    if (blocker == nullptr || !ReapIfGone(session, session[blocker->txn])) return;
+  }
+}
+
+void ReapDeadSetters(Session& session) {
+  for (const auto setter : kSetters) {
+    if (const Slot* slot = session.Find(session.header().settings.*setter))
+      ReapSlot(session, *slot);
+  }
+}
+
+bool ReapAll(Session& session) {
+  // The kernel is asked before the latch is taken, and once for each process.
+  std::vector<const Slot*> suspects;
+  std::unordered_set<std::uint64_t> alive = {table::kFreeSlot};
+  for (std::uint32_t index = 0; index < session.SlotCount(); ++index) {
+    const Slot& slot = session.SlotAt(index);
+    const std::uint64_t process = slot.process;
+    if (!alive.contains(process) && session.file().IsAlive(process)) alive.insert(process);
+    if (!alive.contains(process) || slot.given_up != 0) suspects.push_back(&slot);
+  }
+  return UnderGraphLatch(session, [&] {
+    bool reaped = false;
+    for (const Slot* slot : suspects) {
+      reaped |= ReapSlot(session, *slot) || (slot->txn.id != 0 && DropGivenUp(session, *slot));
+    }
+    for (const Txn& txn : table::NamedTxnsOf(session, nullptr)) reaped |= ExpireLease(session, txn);
+    return reaped;
+  });
+}
+
+}  // namespace lockgraph::space

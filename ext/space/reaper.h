@@ -1,0 +1,27 @@
+#pragma once
+
+// Nothing runs when a process dies or a lease ends. Whoever finds such a transaction in the way,
+// or reads the tables, ends it.
+
+#include "space/session.h"
+
+namespace lockgraph::space {
+
+// These need the graph latch.
+
+// Ends the slot's transactions and the settings that last as long as its connection.
+void EndConnection(Session& session, const Slot& slot);
+
+// Clears up after `txn` where its connection is dead, its lease has run out, or it has given up on
+// a request. Returns whether it did, in which case any record may be gone.
+bool ReapIfGone(Session& session, const Txn& txn);
+
+// Reaps what keeps a waiting request from its grant, until that is someone alive.
+void ReapBlockers(Session& session, TxnId waiter, RequestId wait);
+
+void ReapDeadSetters(Session& session);
+
+// Reaps everything that is gone, and returns whether there was any. No latch may be held.
+bool ReapAll(Session& session);
+
+}  // namespace lockgraph::space

@@ -1,0 +1,166 @@
+#include "space/settings.h"
+
+#include "space/detection.h"
+#include "space/reaper.h"
+#include "space/sites.h"
+
+namespace lockgraph::space {
+namespace {
+
+// A setting with two values, of which the second lasts only as long as its setter.
+struct Toggle {
+  std::array<std::string_view, 2> words;
+  table::Ref<Slot> table::Settings::*setter;
+};
+
+Toggle ToggleOf(Setting setting) {
+  if (setting == Setting::kDetect) return {{"auto", "manual"}, &table::Settings::manual_detect};
+  if (setting == Setting::kDelivery) return {{"auto", "manual"}, &table::Settings::manual_delivery};
+  return {{"1", "0"}, &table::Settings::unconfirmed};
+}
+
+std::string_view KeyOf(Setting setting) {
+  return kSettingWords.at(static_cast<std::size_t>(setting));
+}
+
+std::uint32_t Choose(Setting setting, std::string_view value,
+                     std::span<const std::string_view> words) {
+  if (const auto choice = ParseWord<std::uint32_t>(value, words)) return *choice;
+  Fail(Cause::kInvalid, KeyOf(setting), " cannot be ", Quote(value), "; it is ", ListWords(words));
+}
+
+SiteId ChooseCoordinator(const table::Actor& actor, std::string_view value) {
+  if (SameWord(value, "auto")) return kNoSite;
+  SiteId close = kNoSite;
+  for (SiteId id = 0; id < kMaxSites; ++id) {
+    if (SiteAt(actor, id).state == table::SiteState::kAbsent) continue;
+    if (SiteName(actor, id) == value) return id;
+    if (close == kNoSite && SameWord(value, SiteName(actor, id))) close = id;
+  }
+  return close != kNoSite ? close : FindSite(actor, value).id;
+}
+
+// Every setting's value is a small number inside. Sites do not change while the durable file is
+// held.
+std::uint32_t Parse(const table::Actor& actor, Setting setting, std::string_view value) {
+  switch (setting) {
+    case Setting::kDeadlock:
+      return Choose(setting, value, kMethodWords);
+    case Setting::kVictim:
+      return Choose(setting, value, kVictimPolicyWords);
+    case Setting::kCoordinator:
+      return ChooseCoordinator(actor, value);
+    case Setting::kMaxMb: {
+      const std::int64_t megabytes = ParseInteger(value).value_or(0);
+      if (megabytes >= 1 && megabytes <= kMaxSideFileMb) {
+        return static_cast<std::uint32_t>(megabytes);
+      }
+      Fail(Cause::kInvalid, "max_mb cannot be ", Quote(value), "; it is a whole number from 1 to ",
+           kMaxSideFileMb);
+    }
+    case Setting::kConfirm:
+      if (const auto on = ParseBoolean(value)) return *on ? 0 : 1;
+      [[fallthrough]];
+    default:
+      return Choose(setting, value, ToggleOf(setting).words);
+  }
+}
+
+std::uint32_t DefaultOf(Setting setting) {
+  if (setting == Setting::kCoordinator) return kNoSite;
+  return setting == Setting::kMaxMb ? kMaxSideFileMb : 0;
+}
+
+std::string Spell(const table::Actor& actor, Setting setting, std::uint32_t value) {
+  switch (setting) {
+    case Setting::kDeadlock:
+      return std::string(kMethodWords.at(value));
+    case Setting::kVictim:
+      return std::string(kVictimPolicyWords.at(value));
+    case Setting::kCoordinator:
+      return std::string(value == kNoSite ? "auto" : SiteName(actor, value));
+    case Setting::kMaxMb:
+      return Concat(value);
+    default:
+      return std::string(ToggleOf(setting).words.at(value));
+  }
+}
+
+std::uint32_t Load(Session& session, Setting setting) {
+  const table::Settings& settings = session.header().settings;
+  switch (setting) {
+    case Setting::kDeadlock:
+      return static_cast<std::uint32_t>(settings.method);
+    case Setting::kVictim:
+      return static_cast<std::uint32_t>(settings.victim);
+    case Setting::kCoordinator:
+      return settings.coordinator;
+    case Setting::kMaxMb:
+      return session.header().max_mb;
+    default:
+      ReapDeadSetters(session);
+      return settings.*ToggleOf(setting).setter ? 1 : 0;
+  }
+}
+
+void Apply(table::Actor& actor, Setting setting, std::uint32_t value) {
+  const table::Settings& settings = actor.header().settings;
+  switch (setting) {
+    case Setting::kDeadlock:
+      actor.Set(settings.method, static_cast<Method>(value));
+      break;
+    case Setting::kVictim:
+      actor.Set(settings.victim, static_cast<VictimPolicy>(value));
+      break;
+    case Setting::kCoordinator:
+      actor.Set(settings.coordinator, value);
+      break;
+    case Setting::kMaxMb:
+      actor.header().max_mb = value;
+      break;
+    default:
+      actor.Set(settings.*ToggleOf(setting).setter,
+                value != 0 ? actor.RefOf(actor.slot()) : table::Ref<Slot>());
+  }
+  actor.Commit();
+}
+
+}  // namespace
+
+std::string ReadSetting(Session& session, Setting setting) {
+  return UnderGraphLatch(session, [&] { return Spell(session, setting, Load(session, setting)); });
+}
+
+void WriteSetting(Session& session, Setting setting, std::optional<std::string_view> value) {
+  std::optional<Durable> durable;
+  if (setting <= Setting::kMaxMb) durable.emplace(session.space->database(), session.interrupted());
+  const std::uint32_t parsed = value ? Parse(session, setting, *value) : DefaultOf(setting);
+  if (durable) {
+    durable->PutSetting(KeyOf(setting), Spell(session, setting, parsed));
+    durable->Commit();
+  }
+  UnderGraphLatch(session, [&] {
+    const bool changes = Load(session, setting) != parsed;
+    Apply(session, setting, parsed);
+    const bool back_to_default = setting > Setting::kMaxMb && parsed == 0;
+    if (changes &&
+        (back_to_default || setting == Setting::kDeadlock || setting == Setting::kCoordinator)) {
+      RecheckEveryWait(session);
+    }
+  });
+}
+
+void RestoreSettings(table::Actor& actor, const Durable& durable) {
+  store::Statement rows = durable.Prepare("SELECT key, value FROM settings");
+  while (rows.Step()) {
+    const auto setting = ParseWord<Setting>(rows.Bytes(0), kSettingWords);
+    if (!setting || *setting > Setting::kMaxMb) continue;
+    try {
+      Apply(actor, *setting, Parse(actor, *setting, rows.Bytes(1)));
+    } catch (const Error&) {
+      durable.FailDamaged(Concat("its ", KeyOf(*setting), " is ", Quote(rows.Bytes(1))));
+    }
+  }
+}
+
+}  // namespace lockgraph::space

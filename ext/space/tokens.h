@@ -1,0 +1,16 @@
+#pragma once
+
+// Tokens are reserved on disk in blocks, and a fresh side file starts above the last block. So
+// they keep rising through any crash, and a grant seldom waits for the disk.
+
+#include "space/durable.h"
+#include "space/session.h"
+
+namespace lockgraph::space {
+
+void RestoreTokens(const table::SideFile& file, const Durable& durable);
+
+// Raises the ceiling, which the partition has reached. No latch may be held.
+void ReserveTokens(Session& session, const table::Partition& partition);
+
+}  // namespace lockgraph::space

@@ -1,0 +1,40 @@
+#pragma once
+
+// Everything that the entry point registers, a file for each.
+
+#include <span>
+
+#include "sqlite/call.h"
+#include "sqlite/virtual_table.h"
+
+namespace lockgraph::sqlite {
+
+std::span<const Function> LockFunctions();
+std::span<const Function> NamedTxnFunctions();
+std::span<const Function> ConfigFunctions();
+std::span<const Function> SiteFunctions();
+std::span<const Function> ReportFunctions();
+
+std::span<const Table> LockTables();
+std::span<const Table> GraphTables();
+std::span<const Table> ConfigTables();
+std::span<const Table> SiteTables();
+
+// clang-format off
+inline constexpr std::array kFunctionGroups = {
+    LockFunctions,
+    NamedTxnFunctions,
+    ConfigFunctions,
+    SiteFunctions,
+    ReportFunctions,
+};
+
+inline constexpr std::array kTableGroups = {
+    LockTables,
+    GraphTables,
+    ConfigTables,
+    SiteTables,
+};
+// clang-format on
+
+}  // namespace lockgraph::sqlite

@@ -1,0 +1,64 @@
+// The connection's own locks.
+
+#include "space/acquire.h"
+#include "space/holds.h"
+#include "space/named.h"
+#include "sqlite/features.h"
+
+namespace lockgraph::sqlite {
+namespace {
+
+void AcquireOwn(Call& call, std::int64_t default_ns, space::OnTimeout on_timeout) {
+  const std::string_view name = call.Name(0);
+  const std::int64_t timeout_ns = call.Timeout(1, default_ns);
+  const Mode mode = call.OptionalMode(2).value_or(Mode::kX);
+  const space::LockSpec lock = {name, call.Site(3), mode};
+  space::Session& session = call.session();
+  session.own().rows = sqlite3_total_changes64(call.connection().db());
+  call.Return(space::Acquire(session, lock, timeout_ns, on_timeout));
+}
+
+void LockAcquire(Call& call) {
+  AcquireOwn(call, call.connection().timeout_ns, space::OnTimeout::kRaise);
+}
+
+void LockTry(Call& call) { AcquireOwn(call, 0, space::OnTimeout::kReturnZero); }
+
+void LockRelease(Call& call) {
+  const space::HoldSpec hold = {call.Name(0), call.Site(2), call.OptionalMode(1)};
+  space::Session& session = call.session();
+  if (!space::Release(session, hold)) space::FailNotHeld(session, hold);
+  call.Return(1);
+}
+
+void LockReleaseAll(Call& call) { call.Return(ReleaseAll(call.session(), Scope::kConnection)); }
+
+void LockCheck(Call& call) {
+  const std::string_view name = call.Name(0);
+  const Token token = call.Integer(1);
+  call.Return(IsStanding(call.session(), name, call.Site(2), token) ? 1 : 0);
+}
+
+void LockSelf(Call& call) { call.Return(call.session().own().name.view()); }
+
+void LockJoin(Call& call) {
+  space::Session& session = call.session();
+  space::Join(session, call.IsNull(0) ? std::nullopt : std::optional(call.TxnName(0)));
+  call.Return(1);
+}
+
+constexpr auto kLockFunctions = std::to_array<Function>({
+    {"lock_acquire(name, timeout_ms, mode, site)", 1, LockAcquire},
+    {"lock_try(name, timeout_ms, mode, site)", 1, LockTry},
+    {"lock_release(name, mode, site)", 1, LockRelease},
+    {"lock_release_all()", 0, LockReleaseAll},
+    {"lock_check(name, token, site)", 2, LockCheck, true},
+    {"lock_self()", 0, LockSelf, true},
+    {"lock_join(txn)", 0, LockJoin},
+});
+
+}  // namespace
+
+std::span<const Function> LockFunctions() { return kLockFunctions; }
+
+}  // namespace lockgraph::sqlite

@@ -1,0 +1,95 @@
+// lock_dot, lock_status and lock_version.
+
+#include "graph/dot.h"
+#include "sqlite/features.h"
+#include "sqlite/json.h"
+
+namespace lockgraph::sqlite {
+namespace {
+
+constexpr std::size_t kMaxStatusBytes = std::size_t{256} << 20;
+
+void LockDot(Call& call) {
+  const space::Picture picture = TakePicture(call.session(), space::kQueuesPart);
+  call.Return(graph::WaitGraphDot(picture.queues, picture.policy,
+                                  {[&](TxnId node) { return picture.txn_names.at(node); },
+                                   [&](SiteId site) { return picture.site_names.at(site); }}));
+}
+
+// `"name":` for each column that is not hidden.
+std::vector<std::string> JsonKeysOf(const Table& table) {
+  std::vector<std::string> keys;
+  for (std::string_view rest = table.columns; !rest.empty();) {
+    const std::string_view column = Trim(rest.substr(0, rest.find(',')));
+    rest.remove_prefix(std::min(rest.find(','), rest.size() - 1) + 1);
+    if (column.ends_with("HIDDEN")) continue;
+    keys.push_back(Concat("\"", column.substr(0, column.find(' ')), "\":"));
+  }
+  return keys;
+}
+
+void AppendTable(std::string& out, const Table& table, const Scan& scan) {
+  const std::vector<std::string> keys = JsonKeysOf(table);
+  out += Concat("\"", table.name, "\":[");
+  for (const auto rows = table.read(scan); rows->Next();) {
+    out += out.back() == '[' ? "{" : ",{";
+    for (std::size_t column = 0; column < keys.size(); ++column) {
+      out += Concat(column > 0 ? "," : "", keys[column],
+                    ToJson(rows->Get(static_cast<int>(column))).text);
+    }
+    out += '}';
+    if (out.size() > kMaxStatusBytes) {
+      Fail(Cause::kLimit, "lock_status() would pass 256 MB at ", table.name,
+           "; name the tables that you need, or query them");
+    }
+  }
+  out += ']';
+}
+
+// All of the lock_* tables, or those that the call names, with commas between.
+std::vector<const Table*> ChooseTables(Call& call) {
+  std::vector<const Table*> all;
+  for (const auto group : kTableGroups) {
+    for (const Table& table : group()) {
+      if (std::string_view(table.name).starts_with("lock_")) all.push_back(&table);
+    }
+  }
+  if (call.IsNull(0)) return all;
+  std::vector<const Table*> chosen;
+  for (std::string_view rest = *call.Bytes(0); !rest.empty();) {
+    const std::string_view name = rest.substr(0, rest.find(','));
+    rest.remove_prefix(std::min(name.size() + 1, rest.size()));
+    const auto found =
+        std::ranges::find_if(all, [&](const Table* table) { return SameWord(name, table->name); });
+    if (found == all.end()) call.Refuse(0, "must list tables, such as 'lock_waits, lock_cycles'");
+    if (std::ranges::count(chosen, *found) == 0) chosen.push_back(*found);
+  }
+  return chosen;
+}
+
+void LockStatus(Call& call) {
+  const std::vector<const Table*> tables = ChooseTables(call);
+  Reading reading(call.connection());
+  for (const Table* table : tables) reading.Expect(table->parts);
+  Json status = {"{"};
+  for (const Table* table : tables) {
+    if (table != tables.front()) status.text += ',';
+    AppendTable(status.text, *table, {call.connection(), reading});
+  }
+  status.text += '}';
+  call.Return(status);
+}
+
+void LockVersion(Call& call) { call.Return(LOCKGRAPH_VERSION); }
+
+constexpr auto kReportFunctions = std::to_array<Function>({
+    {"lock_dot()", 0, LockDot, true},
+    {"lock_status(tables)", 0, LockStatus, true},
+    {"lock_version()", 0, LockVersion, true},
+});
+
+}  // namespace
+
+std::span<const Function> ReportFunctions() { return kReportFunctions; }
+
+}  // namespace lockgraph::sqlite

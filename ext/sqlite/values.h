@@ -1,0 +1,45 @@
+#pragma once
+
+// Between SQLite's values and ours.
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+
+#include "store/api.h"
+
+namespace lockgraph::sqlite {
+
+// Text that is JSON already.
+struct Json {
+  std::string text;
+
+  bool operator==(const Json&) const = default;
+};
+using Cell = std::variant<std::monostate, std::int64_t, double, std::string, Json>;
+
+// Bytes that are not plain text come back as a blob, which every driver can read.
+void ReturnBytes(sqlite3_context* context, std::string_view bytes);
+void ReturnCell(sqlite3_context* context, const Cell& cell);
+
+// Room for the digits of a number that is used as a name.
+using Digits = std::array<char, 20>;
+
+// A value as a name: text as UTF-8, a blob as it is, and 7 and 7.0 as '7'. NULL gives nothing.
+std::optional<std::string_view> BytesOf(sqlite3_value* value, Digits& digits);
+
+// ISO 8601 in UTC, to the millisecond.
+std::string FormatTime(std::int64_t wall_us);
+
+// The exception being handled, as SQLite should hear of it. The message is good until the handler
+// ends.
+struct Failure {
+  int code;
+  const char* message;
+};
+Failure CurrentFailure() noexcept;
+
+}  // namespace lockgraph::sqlite

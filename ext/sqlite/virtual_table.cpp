@@ -1,0 +1,173 @@
+#include "sqlite/virtual_table.h"
+
+#include "store/database.h"
+
+namespace lockgraph::sqlite {
+namespace {
+
+class StoredRows : public Rows {
+ public:
+  explicit StoredRows(std::vector<std::vector<Cell>> rows) : rows_(std::move(rows)) {}
+  bool Next() override { return ++seen_ <= rows_.size(); }
+  [[nodiscard]] Cell Get(int column) const override {
+    const std::vector<Cell>& row = rows_[seen_ - 1];
+    const auto index = static_cast<std::size_t>(column);
+    return index < row.size() ? row[index] : Cell();
+  }
+
+ private:
+  std::vector<std::vector<Cell>> rows_;
+  std::size_t seen_ = 0;
+};
+
+struct TableBinding {
+  std::shared_ptr<Connection> connection;
+  const Table& table;
+};
+
+struct OpenTable : sqlite3_vtab {
+  TableBinding binding;
+};
+
+struct Cursor : sqlite3_vtab_cursor {
+  std::shared_ptr<Reading> reading;
+  // Null at the end.
+  std::unique_ptr<Rows> rows;
+  std::int64_t row_number = 0;
+};
+
+const TableBinding& BindingOf(sqlite3_vtab* table) {
+  return static_cast<OpenTable*>(table)->binding;
+}
+
+template <typename Body>
+int Guarded(char*& message, Body&& body) noexcept {
+  try {
+    body();
+    return SQLITE_OK;
+  } catch (...) {
+    const Failure failure = CurrentFailure();
+    sqlite3_free(message);
+    message = sqlite3_mprintf("%s", failure.message);
+    return failure.code;
+  }
+}
+
+int ConnectTable(sqlite3* db, void* data, int /*count*/, const char* const* /*arguments*/,
+                 sqlite3_vtab** out, char** message) {
+  const auto& binding = *static_cast<const TableBinding*>(data);
+  return Guarded(*message, [&] {
+    const std::string schema = Concat("CREATE TABLE x(", binding.table.columns, ")");
+    if (sqlite3_declare_vtab(db, schema.c_str()) != SQLITE_OK)
+      store::FailSql(db, binding.table.name);
+    *out = new OpenTable{{}, binding};
+  });
+}
+
+int PlanScan(sqlite3_vtab* open, sqlite3_index_info* plan) {
+  constexpr double kFullScanCost = 100'000;
+  constexpr double kKeyedScanCost = 10;
+  const Table& table = BindingOf(open).table;
+  plan->idxNum = kNoColumn;
+  plan->estimatedCost = kFullScanCost;
+  bool argument_not_ready = false;
+  for (const int key : table.keys) {
+    for (int index = 0; index < plan->nConstraint && key != kNoColumn; ++index) {
+      const auto& constraint = plan->aConstraint[index];
+      if (constraint.iColumn != key || constraint.op != SQLITE_INDEX_CONSTRAINT_EQ) continue;
+      argument_not_ready |= table.takes_argument;
+      if (constraint.usable == 0) continue;
+      if (!table.takes_argument && !SameWord(sqlite3_vtab_collation(plan, index), "binary"))
+        continue;
+      plan->aConstraintUsage[index] = {1, static_cast<unsigned char>(table.takes_argument)};
+      plan->idxNum = key;
+      plan->estimatedCost = kKeyedScanCost;
+      plan->estimatedRows = 2;
+      return SQLITE_OK;
+    }
+  }
+  return argument_not_ready ? SQLITE_CONSTRAINT : SQLITE_OK;
+}
+
+int OpenCursor(sqlite3_vtab* open, sqlite3_vtab_cursor** out) {
+  return Guarded(open->zErrMsg, [&] {
+    const TableBinding& binding = BindingOf(open);
+    auto reading = Reading::Current(*binding.connection);
+    reading->Expect(binding.table.parts);
+    *out = new Cursor{{}, std::move(reading)};
+  });
+}
+
+int NextRow(sqlite3_vtab_cursor* base) {
+  auto& cursor = *static_cast<Cursor*>(base);
+  return Guarded(cursor.pVtab->zErrMsg, [&] {
+    ++cursor.row_number;
+    if (cursor.rows && !cursor.rows->Next()) cursor.rows.reset();
+  });
+}
+
+int StartScan(sqlite3_vtab_cursor* base, int key_column, const char* /*plan*/, int /*count*/,
+              sqlite3_value** arguments) {
+  auto& cursor = *static_cast<Cursor*>(base);
+  const TableBinding& binding = BindingOf(cursor.pVtab);
+  const int status = Guarded(cursor.pVtab->zErrMsg, [&] {
+    cursor.rows.reset();
+    cursor.row_number = 0;
+    Digits digits;
+    const auto key = key_column != kNoColumn ? BytesOf(arguments[0], digits) : std::nullopt;
+    // A NULL argument means the default, and a NULL key matches nothing.
+    if (key_column != kNoColumn && !key && !binding.table.takes_argument) return;
+    cursor.rows = binding.table.read(
+        {*binding.connection, *cursor.reading, key ? key_column : kNoColumn, key.value_or("")});
+  });
+  return status == SQLITE_OK ? NextRow(base) : status;
+}
+
+int ReadColumn(sqlite3_vtab_cursor* base, sqlite3_context* context, int column) {
+  auto& cursor = *static_cast<Cursor*>(base);
+  return Guarded(cursor.pVtab->zErrMsg, [&] { ReturnCell(context, cursor.rows->Get(column)); });
+}
+
+constexpr sqlite3_module kReadOnlyModule = {
+    .xConnect = ConnectTable,
+    .xBestIndex = PlanScan,
+    .xDisconnect =
+        [](sqlite3_vtab* open) {
+          delete static_cast<OpenTable*>(open);
+          return SQLITE_OK;
+        },
+    .xOpen = OpenCursor,
+    .xClose =
+        [](sqlite3_vtab_cursor* cursor) {
+          delete static_cast<Cursor*>(cursor);
+          return SQLITE_OK;
+        },
+    .xFilter = StartScan,
+    .xNext = NextRow,
+    .xEof = [](sqlite3_vtab_cursor* cursor) { return static_cast<Cursor*>(cursor)->rows ? 0 : 1; },
+    .xColumn = ReadColumn,
+    .xRowid =
+        [](sqlite3_vtab_cursor* cursor, sqlite3_int64* rowid) {
+          const auto& open = *static_cast<Cursor*>(cursor);
+          *rowid = open.rows->Identity().value_or(open.row_number);
+          return SQLITE_OK;
+        },
+};
+
+}  // namespace
+
+std::unique_ptr<Rows> RowsOf(std::vector<std::vector<Cell>> rows) {
+  return std::make_unique<StoredRows>(std::move(rows));
+}
+
+void RegisterTables(const std::shared_ptr<Connection>& connection, std::span<const Table> tables) {
+  for (const Table& table : tables) {
+    if (sqlite3_create_module_v2(
+            connection->db(), table.name, &kReadOnlyModule, new TableBinding{connection, table},
+            [](void* binding) { delete static_cast<TableBinding*>(binding); }) != SQLITE_OK) {
+      store::FailSql(connection->db(), Concat("cannot register ", table.name));
+    }
+  }
+}
+
+}  // namespace lockgraph::sqlite

@@ -1,0 +1,193 @@
+#pragma once
+
+// The side file: the header, then a slot for each connection, then pages of records. Only the
+// parts in use have disk blocks.
+//
+// Latches are taken in this order: graph, slots, partitions, pages. Only the holder of the graph
+// latch takes more than one slot or partition.
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <cstring>
+
+#include "table/records.h"
+
+namespace lockgraph::table {
+
+// Rises with any change to a record or to the header.
+constexpr std::uint32_t kLayoutVersion = 1;
+constexpr std::array<char, 12> kMagic = {"lockgraph\r\n"};
+
+constexpr std::uint32_t kPartitions = 64;
+
+// Records come in multiples of kGrain. A page holds records of one size for one arena.
+constexpr std::uint32_t kGrain = 16;
+constexpr std::uint32_t kMaxRecordBytes = sizeof(Resource) + kMaxNameBytes;
+// Eight of the largest records, and an odd number of cache lines so that pages spread over the
+// sets of the cache.
+constexpr std::uint32_t kPageRoom = 8 * kMaxRecordBytes;
+
+struct alignas(64) Page {
+  // Written as one field, as every allocation changes all three.
+  struct Use {
+    std::uint16_t first_free = 0;
+    std::uint16_t untouched = 0;
+    std::uint32_t records = 0;
+  };
+  Use use;
+  Links<Page> links;
+};
+constexpr std::uint32_t kPageBytes = sizeof(Page) + kPageRoom;
+
+// For each size of record, the pages that have room.
+struct Arena {
+  std::array<List<Page>, kMaxRecordBytes / kGrain + 1> open_pages;
+};
+
+// A linear hash table: it grows a bucket at a time, so that no step is long.
+constexpr std::uint32_t kSegmentBuckets = 2048;
+template <typename Record>
+struct HashTable {
+  struct Segment {
+    std::array<Ref<Record>, kSegmentBuckets> buckets;
+  };
+  std::uint32_t size = 0;
+  // 0 until the first segment exists.
+  std::uint32_t bucket_count = 0;
+  std::array<Ref<Segment>, 128> segments;
+};
+
+struct alignas(64) Partition {
+  Latch latch;
+  // Both start at the token floor. Each request takes at most one token, so while `requests` stays
+  // below the ceiling a grant never has to wait for the disk.
+  mutable std::int64_t requests = 0;
+  mutable Token last_token = 0;
+  HashTable<Resource> resources;
+  Arena arena;
+};
+
+// Byte strings in order of arrival. Guarded by the graph latch.
+struct JournalEntry {
+  Links<JournalEntry> links;
+  std::int64_t id = 0;
+  Blob bytes;
+  std::uint32_t size = 0;
+};
+struct Journal {
+  List<JournalEntry> entries;
+  std::uint32_t count = 0;
+  std::uint64_t total_bytes = 0;
+  std::int64_t last_id = 0;
+};
+
+enum class SiteState : std::uint8_t { kAbsent, kUp, kDown };
+
+// Changes under the graph latch and every partition's, so that either is enough to read it.
+struct Site {
+  SiteState state = SiteState::kAbsent;
+  Label name;
+};
+
+// Guarded by the graph latch.
+struct Settings {
+  Method method = Method::kEdgeChasing;
+  VictimPolicy victim = VictimPolicy::kYoungest;
+  SiteId coordinator = kNoSite;
+  // The connections that set `detect = manual`, `delivery = manual` and `confirm = 0`.
+  Ref<Slot> manual_detect;
+  Ref<Slot> manual_delivery;
+  Ref<Slot> unconfirmed;
+};
+
+enum class Stat : std::uint8_t {
+  kWaits,
+  kTimeouts,
+  kDeadlocks,
+  kPhantoms,
+  kReorders,
+  kDied,
+  kWounded,
+  kKilled,
+  kLeasesLost,
+  kReaped,
+};
+constexpr auto kStatWords =
+    std::to_array<std::string_view>({"waits", "timeouts", "deadlocks", "phantoms", "reorders",
+                                     "died", "wounded", "killed", "leases_lost", "reaped"});
+
+// The start of the file. It stays the same in every version.
+struct Signature {
+  std::array<char, 12> magic{};
+  std::uint32_t version = 0;
+
+  bool operator==(const Signature& other) const {
+    return std::memcmp(this, &other, sizeof other) == 0;
+  }
+};
+constexpr Signature kSignature = {kMagic, kLayoutVersion};
+
+// The low bits of a transaction's id count up. The high bits are drawn when the file is laid out,
+// which tells hosts apart.
+constexpr int kSerialBits = 40;
+constexpr std::uint64_t SerialOf(TxnId id) { return id & ((TxnId{1} << kSerialBits) - 1); }
+
+struct Header {
+  // Fixed while anyone uses the file.
+  Signature signature;
+  std::uint64_t hash_seed = 0;
+  Token token_floor = 0;
+  ShortText<36> boot_id;
+
+  // Change rarely, under no latch.
+  mutable std::atomic<Token> token_ceiling;
+  mutable std::atomic<std::uint64_t> last_process;
+  mutable std::atomic<std::uint32_t> slot_count;
+  mutable std::atomic<std::uint32_t> max_mb;
+  mutable std::atomic<std::int64_t> repairs;
+  // Someone stopped between two steps, so grants, chores and detection may be owed.
+  mutable std::atomic<bool> unsettled;
+
+  alignas(64) mutable std::atomic<Timestamp> last_timestamp;
+
+  alignas(64) Latch pages_latch;
+  List<Page> free_pages;
+  std::uint32_t pages_made = 0;
+  std::uint32_t pages_used = 0;
+  mutable std::uint32_t pages_allocated = 0;
+
+  alignas(64) Latch graph_latch;
+  List<Resource> contended;
+  mutable std::uint64_t last_wait = 0;
+  Settings settings;
+  std::array<std::int64_t, kStatWords.size()> stats{};
+  TxnId last_txn = 0;
+  List<Txn> txns;
+  List<Txn> detached;
+  // No lease runs past this, so until then the file is kept though no process has it open.
+  std::int64_t lease_horizon_ns = 0;
+  // A blob on its way in or out.
+  Blob scratch;
+  Journal deadlocks;
+  HashTable<Txn> txns_by_id;
+  HashTable<Txn> txns_by_name;
+  Arena arena;
+
+  std::array<Partition, kPartitions> partitions;
+  std::array<Site, kMaxSites> sites;
+};
+
+constexpr std::uint32_t kSlotsOffset = 128 * 1024;
+constexpr std::uint32_t kSlotBytes = 2048;
+constexpr std::uint32_t kPagesOffset = kSlotsOffset + kMaxConnections * kSlotBytes;
+// The file always reaches this far past its last page, so that reading a whole record at any
+// offset within the pages is safe, even where damage supplied the offset.
+constexpr std::uint32_t kTailBytes = kPageBytes;
+constexpr std::size_t kMappedBytes =
+    kPagesOffset + (std::size_t{kMaxSideFileMb} << 20) + kTailBytes;
+
+static_assert(sizeof(Header) <= kSlotsOffset && sizeof(Slot) <= kSlotBytes);
+static_assert(sizeof(HashTable<Txn>::Segment) <= kPageRoom && kPageBytes / 64 % 2 == 1);
+
+}  // namespace lockgraph::table

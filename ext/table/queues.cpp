@@ -1,0 +1,332 @@
+#include "table/queues.h"
+
+#include <unordered_map>
+
+#include "core/queue_rules.h"
+#include "os/failure_point.h"
+#include "table/txns.h"
+
+namespace lockgraph::table {
+namespace {
+
+// The low bits of a request's id say which counter it came from: a partition's, or the one for
+// waits.
+constexpr std::uint64_t kIdLanes = 128;
+static_assert(kPartitions < kIdLanes);
+
+// Where a new request stands among those already there.
+struct Standing {
+  bool blocked = false;
+  // The waiter that it goes ahead of, by rule 2.
+  const Request* before = nullptr;
+  // The transaction's request in the same mode and scope.
+  const Request* same = nullptr;
+  // The token of its hold in the same mode and the other scope.
+  Token token = 0;
+};
+
+Standing Survey(Actor& actor, const Resource& resource, Ref<Txn> txn, Mode mode, Scope scope) {
+  Standing standing;
+  ModeSet own = 0;
+  for (const Request& hold : Holders(actor, resource)) {
+    if (hold.txn != txn) {
+      standing.blocked |= Conflicts(mode, hold.mode());
+      continue;
+    }
+    own |= Bit(hold.mode());
+    if (hold.mode() != mode) continue;
+    if (hold.scope == scope) return {.same = &hold};
+    standing.token = hold.token;
+  }
+  // With no holds here and no waits anywhere, it goes to the back and has no twin in the queue.
+  const bool only_joins = own == 0 && actor[txn].kind == TxnKind::kConnection;
+  for (const Request& waiter : Waiters(actor, resource)) {
+    if (only_joins && standing.blocked) break;
+    if (waiter.txn == txn) {
+      if (waiter.mode() == mode && waiter.scope == scope) return {.blocked = true, .same = &waiter};
+    } else if (standing.before == nullptr) {
+      if (Conflicts(waiter.mode(), own)) {
+        standing.before = &waiter;
+      } else {
+        standing.blocked |= Conflicts(mode, waiter.mode());
+      }
+    }
+  }
+  return standing;
+}
+
+// A connection that asks while it holds nothing begins a new transaction, or retries an aborted
+// one.
+[[gnu::always_inline]] inline void BeginIfIdle(Actor& actor, const Txn& txn, SiteId site,
+                                               std::int64_t now_us) {
+  if (txn.request_count != 0) return;
+  if (txn.kind == TxnKind::kNamed || !txn.followers.empty()) {
+    if (txn.home == kNoSite) actor.Set(txn.home, site);
+    return;
+  }
+  if (txn.home != site) actor.Set(txn.home, site);
+  if (txn.work != 0) actor.Set(txn.work, 0);
+  txn.rows_at_start = txn.rows;
+  txn.may_block_others = false;
+  if (txn.retrying && txn.timestamp != 0) [[unlikely]] {
+    actor.Add(txn.restarts, 1);
+  } else {
+    actor.Set(txn.timestamp, NextTimestamp(actor.header()));
+    if (txn.restarts != 0) actor.Set(txn.restarts, 0);
+    txn.since_us = now_us;
+  }
+  if (txn.retrying) actor.Set(txn.retrying, false);
+}
+
+[[gnu::always_inline]] inline const Resource& AddResource(Actor& actor, const Key& key) {
+  const auto resources = ResourcesOf(actor, key.partition);
+  resources.MakeRoom();
+  auto& resource = New<Resource>(actor, key.partition.arena, key.name.size());
+  resource.site = key.site;
+  resource.name_size = static_cast<std::uint32_t>(key.name.size());
+  std::memcpy(reinterpret_cast<char*>(&resource + 1), key.name.data(), key.name.size());
+  resources.Insert(resource, key.hash);
+  return resource;
+}
+
+[[gnu::always_inline]] inline Request& AddRequest(Actor& actor, const Txn& txn, const Key& key,
+                                                  const Resource& resource, Mode mode,
+                                                  Scope scope) {
+  const std::int64_t now_us = os::WallUs();
+  auto& request = New<Request>(actor, key.partition.arena);
+  const auto lane = static_cast<std::uint64_t>(&key.partition - actor.header().partitions.data());
+  request.id = static_cast<RequestId>(++key.partition.requests) * kIdLanes + lane;
+  request.resource = actor.RefOf(resource);
+  request.txn = actor.RefOf(txn);
+  request.since_us = now_us;
+  request.stored_mode = mode;
+  request.scope = scope;
+  BeginIfIdle(actor, txn, key.site, now_us);
+  RequestsOf(actor, txn).Append(request);
+  actor.Add(txn.request_count, 1);
+  return request;
+}
+
+void MarkAsBlocker(Actor& actor, const Request& request) {
+  const Txn& node = NodeOf(actor, actor[request.txn]);
+  if (!node.may_block_others) node.may_block_others = true;
+}
+
+VictimKey FreezeKey(Actor& actor, const Txn& txn) {
+  const Txn& node = NodeOf(actor, txn);
+  return {node.timestamp, node.priority, WorkOf(node), node.request_count - node.wait_count,
+          node.restarts};
+}
+
+void Enqueue(Actor& actor, Request& request, const Request* before) {
+  const Header& header = actor.header();
+  const Resource& resource = actor[request.resource];
+  const Txn& txn = actor[request.txn];
+  const auto waiters = Waiters(actor, resource);
+  // Each earlier waiter was marked when the one behind it came, and each holder when the first did.
+  if (const Request* last = waiters.Last()) {
+    MarkAsBlocker(actor, *last);
+  } else {
+    for (const Request& hold : Holders(actor, resource)) MarkAsBlocker(actor, hold);
+    Contended(actor).Append(resource);
+  }
+  auto& wait = New<Wait>(actor, header.arena);
+  wait.request = actor.RefOf(request);
+  request.wait = actor.RefOf(wait);
+  request.id = ++header.last_wait * kIdLanes + kPartitions;
+  waiters.Insert(request, before);
+  WaitsOf(actor, txn).Append(wait);
+  actor.Add(txn.wait_count, 1);
+  wait.key = FreezeKey(actor, txn);
+  actor.Count(Stat::kWaits);
+  os::FailurePoint("queue.enqueued");
+}
+
+void Dequeue(Actor& actor, const Request& request) {
+  const Resource& resource = actor[request.resource];
+  const Txn& txn = actor[request.txn];
+  const Wait& wait = actor[request.wait];
+  Waiters(actor, resource).Remove(request);
+  if (resource.waiters.empty()) Contended(actor).Remove(resource);
+  WaitsOf(actor, txn).Remove(wait);
+  actor.Add(txn.wait_count, -1);
+  actor.Set(request.wait, {});
+  Delete(actor, actor.header().arena, wait);
+}
+
+void Grant(Actor& actor, const Request& request) {
+  const Resource& resource = actor[request.resource];
+  const Txn& txn = actor[request.txn];
+  Dequeue(actor, request);
+  Holders(actor, resource).Append(request);
+  if (!resource.waiters.empty()) MarkAsBlocker(actor, request);
+  actor.Set(request.token, ++PartitionOf(actor.header(), resource).last_token);
+  actor.Set(request.since_us, os::WallUs());
+  os::FailurePoint("grant.written");
+  actor.Commit();
+  os::FailurePoint("grant.committed");
+
+  // Only now, as the waiter believes these without a latch.
+  const Slot* sleeper = actor.Find(txn.sleeper);
+  if (sleeper == nullptr) return;
+  if (txn.kind == TxnKind::kConnection) {
+    sleeper->granted_token.store(request.token, std::memory_order_relaxed);
+    sleeper->granted.store(request.id, std::memory_order_release);
+  }
+  actor.Ring(*sleeper);
+}
+
+[[gnu::noinline]] Answer AskAmongOthers(Actor& actor, const Txn& txn, const Key& key,
+                                        const Resource& resource, Mode mode, Scope scope,
+                                        Reach reach) {
+  const Standing standing = Survey(actor, resource, actor.RefOf(txn), mode, scope);
+  if (standing.blocked && reach != Reach::kQueue) return {Outcome::kBlocked};
+  if (const Request* same = standing.same) {
+    if (same->count >= kMaxHoldCount) {
+      Fail(Cause::kLimit, Quote(key.name), " is already held ", kMaxHoldCount, " times");
+    }
+    actor.Add(same->count, 1);
+    return {same->wait ? Outcome::kQueued : Outcome::kGranted, false, same};
+  }
+  const bool contended = !resource.waiters.empty();
+  if (contended && reach == Reach::kUncontended) return {Outcome::kNeedsGraphLatch};
+
+  Request& request = AddRequest(actor, txn, key, resource, mode, scope);
+  const bool went_ahead = standing.before != nullptr;
+  if (went_ahead || (contended && !standing.blocked)) MarkAsBlocker(actor, request);
+  if (standing.blocked) {
+    Enqueue(actor, request, standing.before);
+    return {Outcome::kQueued, went_ahead, &request};
+  }
+  request.token = standing.token != 0 ? standing.token : ++key.partition.last_token;
+  Holders(actor, resource).Append(request);
+  return {Outcome::kGranted, went_ahead, &request};
+}
+
+}  // namespace
+
+Answer Ask(Actor& actor, const Txn& txn, const Key& key, Mode mode, Scope scope, Reach reach) {
+  if (key.partition.requests >= actor.header().token_ceiling.load(std::memory_order_relaxed))
+      [[unlikely]] {
+    return {Outcome::kNeedsTokens};
+  }
+  if (const Resource* resource = FindResource(actor, key)) {
+    return AskAmongOthers(actor, txn, key, *resource, mode, scope, reach);
+  }
+  const Resource& resource = AddResource(actor, key);
+  Request& request = AddRequest(actor, txn, key, resource, mode, scope);
+  request.token = ++key.partition.last_token;
+  // Both records are new, so their links need no undoing.
+  request.in_queue.prev = const_cast<Resource&>(resource).holders.first = actor.RefOf(request);
+  return {Outcome::kGranted, false, &request};
+}
+
+const Resource* RemoveRequest(Actor& actor, const Request& request) {
+  const Resource& resource = actor[request.resource];
+  const Txn& txn = actor[request.txn];
+  const Partition& partition = PartitionOf(actor.header(), resource);
+  const bool waited = static_cast<bool>(request.wait);
+  if (waited) [[unlikely]] {
+    Dequeue(actor, request);
+  } else {
+    Holders(actor, resource).Remove(request);
+  }
+  RequestsOf(actor, txn).Remove(request);
+  actor.Add(txn.request_count, -1);
+  Delete(actor, partition.arena, request);
+  const bool contended = !resource.waiters.empty();
+  if (!contended && resource.holders.empty()) {
+    ResourcesOf(actor, partition).Remove(resource);
+    Delete(actor, partition.arena, resource, resource.name().size());
+  }
+  actor.Commit();
+  if (waited && txn.sleeper) actor.Ring(actor[txn.sleeper]);
+  return contended ? &resource : nullptr;
+}
+
+void GrantWaiters(Actor& actor, const Resource& resource) {
+  if (actor.header().sites[resource.site % kMaxSites].state != SiteState::kUp) return;
+  Claims claims;
+  for (const Request& hold : Holders(actor, resource)) claims.Add(hold.txn.offset, hold.mode());
+  for (const Request& waiter : Waiters(actor, resource)) {
+    if (!claims.Block(waiter.txn.offset, waiter.mode())) Grant(actor, waiter);
+    // An X shuts out everyone behind it but its own transaction.
+    if (waiter.mode() == Mode::kX && actor[waiter.txn].wait_count <= (waiter.wait ? 1U : 0U)) break;
+    claims.Add(waiter.txn.offset, waiter.mode());
+  }
+}
+
+void ReorderWaiters(Actor& actor, const Resource& resource, std::span<const RequestId> order) {
+  const auto waiters = Waiters(actor, resource);
+  std::unordered_map<RequestId, const Request*> by_id;
+  for (const Request& waiter : waiters) {
+    by_id[waiter.id] = &waiter;
+    MarkAsBlocker(actor, waiter);
+  }
+  // Everything ahead of `place` is in its final order, and the queue is whole after each move.
+  const Request* place = waiters.First();
+  for (const RequestId id : order) {
+    const Request& next = *by_id.at(id);
+    if (&next == place) {
+      place = actor.Find(place->in_queue.next);
+      continue;
+    }
+    for (const Request* passed = place; passed != &next; passed = &actor[passed->in_queue.next]) {
+      if (passed->txn == next.txn || !Conflicts(passed->mode(), next.mode())) continue;
+      actor.Set(actor[passed->wait].passed, true);
+      actor.Commit();
+    }
+    waiters.Remove(next);
+    waiters.Insert(next, place);
+    actor.Commit();
+    os::FailurePoint("queue.moved");
+  }
+  actor.Count(Stat::kReorders);
+  actor.Commit();
+  GrantWaiters(actor, resource);
+}
+
+const Request* FirstBlocker(Actor& actor, const Resource& resource, const Txn& txn, Mode mode,
+                            const Request* waiter) {
+  const auto blocks = [&](const Request& other) {
+    return other.txn != actor.RefOf(txn) && Conflicts(mode, other.mode());
+  };
+  for (const Request& hold : Holders(actor, resource)) {
+    if (blocks(hold)) return &hold;
+  }
+  for (const Request& ahead : Waiters(actor, resource)) {
+    if (&ahead == waiter) break;
+    if (blocks(ahead)) return &ahead;
+  }
+  return nullptr;
+}
+
+QueueEntry CopyEntry(Actor& actor, const Request& request) {
+  const Txn& txn = actor[request.txn];
+  const Txn& node = NodeOf(actor, txn);
+  QueueEntry entry = {.id = request.id,
+                      .txn = txn.id,
+                      .node = node.id,
+                      .mode = request.mode(),
+                      .home = node.home,
+                      .since_us = request.since_us};
+  if (const Wait* wait = actor.Find(request.wait)) {
+    entry.key = wait->key;
+    entry.passed = wait->passed;
+  }
+  entry.key.timestamp = node.timestamp;
+  return entry;
+}
+
+Queue CopyQueue(Actor& actor, const Resource& resource) {
+  Queue queue = {resource.site, std::string(resource.name())};
+  for (const Request& hold : Holders(actor, resource)) {
+    queue.holders.push_back(CopyEntry(actor, hold));
+  }
+  for (const Request& waiter : Waiters(actor, resource)) {
+    queue.waiters.push_back(CopyEntry(actor, waiter));
+  }
+  return queue;
+}
+
+}  // namespace lockgraph::table

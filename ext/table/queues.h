@@ -1,0 +1,92 @@
+#pragma once
+
+// The queue rules on the records of one name. Unless it says otherwise, each function needs the
+// name's partition latch, the transaction's latch to add or remove its requests, and the graph
+// latch to change a name that has waiters.
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "core/queue.h"
+#include "table/hash_table.h"
+
+namespace lockgraph::table {
+
+inline const Partition& PartitionFor(const Header& header, std::uint32_t hash) {
+  // Buckets use the low bits.
+  return header.partitions[hash / (UINT32_MAX / kPartitions + 1)];
+}
+inline const Partition& PartitionOf(const Header& header, const Resource& resource) {
+  return PartitionFor(header, resource.by_name.hash);
+}
+inline auto ResourcesOf(Actor& actor, const Partition& partition) {
+  return HashView<&Resource::by_name>(actor, partition.resources);
+}
+
+// A name at a site, and where it is kept.
+struct Key {
+  Key(const Header& header, SiteId at, std::string_view bytes)
+      : name(bytes),
+        site(at),
+        hash(static_cast<std::uint32_t>(Hash(header, bytes, at))),
+        partition(PartitionFor(header, hash)) {}
+
+  std::string_view name;
+  SiteId site;
+  std::uint32_t hash;
+  const Partition& partition;
+};
+
+[[gnu::always_inline]] inline const Resource* FindResource(Actor& actor, const Key& key) {
+  return ResourcesOf(actor, key.partition).Find(key.hash, [&](const Resource& resource) {
+    return resource.site == key.site && resource.name() == key.name;
+  });
+}
+
+// How far a request may go.
+enum class Reach : std::uint8_t {
+  // The caller does not have the graph latch, so names with waiters are left alone.
+  kUncontended,
+  kGrantOnly,
+  kQueue,
+};
+
+enum class Outcome : std::uint8_t { kGranted, kQueued, kBlocked, kNeedsGraphLatch, kNeedsTokens };
+
+struct Answer {
+  Outcome outcome = Outcome::kBlocked;
+  // Whether it went ahead of a waiter, which may now wait for it.
+  bool went_ahead = false;
+  // Where granted or queued.
+  const Request* request = nullptr;
+};
+
+// Rules 1 and 2.
+Answer Ask(Actor& actor, const Txn& txn, const Key& key, Mode mode, Scope scope, Reach reach);
+
+// Removes a hold or a wait whatever its count. Returns its resource where others still wait for
+// it, and the caller then owes them GrantWaiters().
+const Resource* RemoveRequest(Actor& actor, const Request& request);
+
+// Rule 3. A stopped site grants nothing.
+void GrantWaiters(Actor& actor, const Resource& resource);
+
+// Puts the waiters in this order, marks those that were passed, and applies rule 3.
+void ReorderWaiters(Actor& actor, const Resource& resource, std::span<const RequestId> order);
+
+// The first hold, or else the first request ahead of `waiter`, that keeps `txn` from this mode.
+// With no waiter, all of the queue is ahead. The graph latch is enough where there are waiters.
+const Request* FirstBlocker(Actor& actor, const Resource& resource, const Txn& txn, Mode mode,
+                            const Request* waiter);
+
+// These need only the graph latch, for a name with waiters.
+QueueEntry CopyEntry(Actor& actor, const Request& request);
+Queue CopyQueue(Actor& actor, const Resource& resource);
+
+inline std::int64_t WorkOf(const Txn& txn) {
+  std::int64_t work = 0;
+  return __builtin_add_overflow(txn.work, txn.rows - txn.rows_at_start, &work) ? INT64_MAX : work;
+}
+
+}  // namespace lockgraph::table

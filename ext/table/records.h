@@ -1,0 +1,218 @@
+#pragma once
+
+// The records in the side file. They hold offsets, never pointers, and each says which latch
+// guards it. Fields change only through Actor::Set, so that a death can be undone; the exceptions
+// are `mutable`, and any value that a death leaves in them is safe.
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <string_view>
+
+#include "core/error.h"
+#include "core/ids.h"
+#include "core/limits.h"
+#include "core/mode.h"
+#include "core/policy.h"
+
+namespace lockgraph::table {
+
+template <typename Record>
+struct Ref {
+  std::uint32_t offset = 0;
+
+  explicit operator bool() const { return offset != 0; }
+  bool operator==(const Ref&) const = default;
+};
+
+// The first record's `prev` is the last one, and the last one's `next` is null.
+template <typename Record>
+struct Links {
+  Ref<Record> prev;
+  Ref<Record> next;
+};
+
+template <typename Record>
+struct List {
+  Ref<Record> first;
+
+  [[nodiscard]] bool empty() const { return !first; }
+};
+
+template <typename Record>
+struct HashLink {
+  Ref<Record> next;
+  std::uint32_t hash = 0;
+};
+
+template <std::size_t kCapacity>
+struct ShortText {
+  std::uint32_t size = 0;
+  std::array<char, kCapacity> bytes{};
+
+  [[nodiscard]] std::string_view view() const {
+    return {bytes.data(), std::min<std::size_t>(size, kCapacity)};
+  }
+  static ShortText Of(std::string_view text) {
+    ShortText result;
+    result.size = static_cast<std::uint32_t>(text.copy(result.bytes.data(), kCapacity));
+    return result;
+  }
+};
+using Label = ShortText<kMaxLabelBytes>;
+
+// Bytes of any length, as a chain of chunks. Guarded by the graph latch.
+struct Chunk {
+  Ref<Chunk> next;
+  std::uint32_t size = 0;
+};
+using Blob = Ref<Chunk>;
+
+// Holds the number of the slot that has it, counted from 1, or 0.
+struct Latch {
+  mutable std::atomic<std::uint32_t> holder;
+};
+
+struct Request;
+struct Slot;
+struct Txn;
+
+// A name at a site, followed by the name's bytes. It exists while it has requests. Its partition's
+// latch guards it; one with waiters changes only under the graph latch as well, so that the graph
+// latch alone holds the whole wait-for graph still.
+struct Resource {
+  HashLink<Resource> by_name;
+  List<Request> holders;
+  List<Request> waiters;
+  Links<Resource> contended;
+  SiteId site = kLocalSite;
+  std::uint32_t name_size = 0;
+
+  [[nodiscard]] std::string_view name() const {
+    return {reinterpret_cast<const char*>(this + 1),
+            std::min<std::size_t>(name_size, kMaxNameBytes)};
+  }
+};
+
+// What a request has while it waits. Guarded by the graph latch.
+struct Wait {
+  Links<Wait> of_txn;
+  Ref<Request> request;
+  bool passed = false;
+  VictimKey key;
+};
+
+// One transaction's holds, or its wait, in one mode and scope. Guarded as its resource is, except
+// that `of_txn` goes with the transaction.
+struct Request {
+  Ref<Resource> resource;
+  Ref<Txn> txn;
+  Links<Request> in_queue;
+  Links<Request> of_txn;
+  std::uint32_t count = 1;
+  // Null once granted.
+  Ref<Wait> wait;
+  RequestId id = 0;
+  Token token = 0;
+  std::int64_t since_us = 0;
+  Mode stored_mode = Mode::kX;
+  Scope scope = Scope::kConnection;
+
+  // Modes index arrays, so a damaged one must not get out.
+  [[nodiscard]] Mode mode() const { return std::min(stored_mode, Mode::kX); }
+};
+static_assert(sizeof(Resource) == 32 && sizeof(Request) == 64);
+
+enum class TxnKind : std::uint8_t { kConnection, kNamed };
+
+// What is left to do to a transaction. It takes many steps, so it is noted for whoever repairs.
+enum class Chore : std::uint8_t { kNone, kDropWaits, kDropAll, kRestart, kEnd };
+
+struct Txn {
+  // A connection changes this group without the graph latch, so its slot's latch guards it.
+  List<Request> requests;
+  std::uint32_t request_count = 0;
+  Timestamp timestamp = 0;
+  SiteId home = kNoSite;
+  std::uint32_t restarts = 0;
+  std::int64_t work = 0;
+  // Why it is aborted. A connection's clears once it has been told.
+  Cause abort_cause = Cause::kNone;
+  // A connection was aborted since it last held nothing, so it keeps its timestamp.
+  bool retrying = false;
+  // False only where nobody can be waiting for it, so that it cannot be on a cycle.
+  mutable bool may_block_others = false;
+  mutable std::int64_t since_us = 0;
+  mutable std::int64_t rows_at_start = 0;
+  mutable std::int64_t rows = 0;
+
+  // The graph latch guards the rest.
+  TxnId id = 0;
+  TxnKind kind = TxnKind::kNamed;
+  Chore chore = Chore::kNone;
+  HashLink<Txn> by_id;
+  HashLink<Txn> by_name;
+  Links<Txn> of_space;
+  List<Wait> waits;
+  std::uint32_t wait_count = 0;
+  std::int64_t priority = 0;
+  Blob abort_detail;
+  // The connection that it ends with. A named one is in that slot's `named`, or with no such
+  // connection in the header's `detached`.
+  Ref<Slot> owner;
+  Links<Txn> of_owner;
+  // The connection to wake when one of its waits ends.
+  Ref<Slot> sleeper;
+  // The transaction that it counts as in the graph, where that is another.
+  Ref<Txn> leader;
+  List<Txn> followers;
+  Links<Txn> of_leader;
+  // 0 without a lease.
+  std::int64_t ttl_ns = 0;
+  std::int64_t expires_ns = 0;
+  Label name;
+};
+
+struct UndoEntry {
+  std::uint32_t offset = 0;
+  std::uint32_t size = 0;
+  std::uint64_t old_bytes = 0;
+};
+
+// Values of Slot::process, besides the number of the process that uses or repairs the slot.
+constexpr std::uint64_t kFreeSlot = 0;
+constexpr std::uint64_t kAbandonedSlot = 1;
+constexpr std::uint64_t kFirstProcess = 2;
+
+// Where a connection sleeps. `rings` rises by 2 with each ring, and is odd while someone sleeps.
+struct Bell {
+  mutable std::atomic<std::uint32_t> rings;
+};
+
+// One connection's place in the file.
+struct alignas(64) Slot {
+  mutable std::atomic<std::uint64_t> process;
+  Bell bell;
+  // The last wait that was granted, so that the waiter need take no latch to learn its token.
+  mutable std::atomic<RequestId> granted;
+  mutable std::atomic<Token> granted_token;
+  // A request that the connection gave up on but could not reach; anyone may remove it.
+  mutable std::atomic<RequestId> given_up;
+
+  alignas(64) Latch latch;
+  mutable std::atomic<std::uint32_t> undo_count;
+  // Its id is 0 while the slot has no connection.
+  Txn txn;
+
+  // Guarded by the graph latch.
+  List<Txn> named;
+  std::int32_t pid = 0;
+  ShortText<60> program;
+  Label label;
+
+  // The old values of the step that the connection is in the middle of.
+  mutable std::array<UndoEntry, 84> undo;
+};
+
+}  // namespace lockgraph::table
