@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(lockgraph VERSION 0.1.0 LANGUAGES CXX)
 
+option(LOCKGRAPH_CLI "Build the lockgraph program, which needs CLI11" OFF)
 option(LOCKGRAPH_TESTS "Build the tests" OFF)
 option(LOCKGRAPH_BENCH "Build lockgraph-bench, which needs the peers' libraries" OFF)
 option(LOCKGRAPH_WERROR "Treat compiler warnings as errors" OFF)
@@ -33,6 +34,9 @@ find_package(Boost 1.74 REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 
 add_subdirectory(ext)
+if(LOCKGRAPH_CLI OR LOCKGRAPH_TESTS)
+  add_subdirectory(ext/cli)
+endif()
 if(LOCKGRAPH_BENCH)
   add_subdirectory(bench)
 endif()

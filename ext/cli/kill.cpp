@@ -1,0 +1,20 @@
+#include "locks.h"
+#include "sqlite/json.h"
+#include "subcommand.h"
+
+namespace lockgraph::cli {
+
+Action DeclareKill(CLI::App& parser) {
+  const auto txn = std::make_shared<std::string>();
+  parser.add_option("TXN,--txn", *txn, "Its name, as `status` shows it")->required();
+  return [txn](const Invocation& invocation) {
+    const std::int64_t holds =
+        std::stoll(SqlLocks(invocation.database).Value("SELECT lock_kill(?)", *txn));
+    Print(invocation.json ? sqlite::JsonObject({{"txn", *txn}, {"holds_freed", holds}}).text + "\n"
+                          : Concat("Killed ", Printable(*txn), " and freed ", holds,
+                                   holds == 1 ? " hold.\n" : " holds.\n"));
+    return EX_OK;
+  };
+}
+
+}  // namespace lockgraph::cli

@@ -1,0 +1,52 @@
+#include "locks.h"
+
+#include <filesystem>
+#include <fstream>
+
+#include "embedded.h"
+#include "subcommand.h"
+
+namespace lockgraph::cli {
+
+std::string FindDatabase(const std::string& typed) {
+  namespace fs = std::filesystem;
+  const auto refuse = [&](std::string_view reason) {
+    return Exit(EX_NOINPUT, Cause::kInvalid,
+                Concat("cannot use '", Printable(typed), "' as the database: ", reason));
+  };
+  std::error_code failure;
+  std::string path = fs::canonical(typed, failure);
+  if (failure) throw refuse(failure.message());
+  if (!fs::is_regular_file(path)) throw refuse("it is not a file");
+  // An encrypted database has no header to go by, but has a side file once it is in use.
+  if (fs::is_empty(path) || fs::exists(path + "-locks")) return path;
+  constexpr std::string_view kHeader = "SQLite format 3";
+  std::string start(kHeader.size(), '\0');
+  std::ifstream file(path, std::ios::binary);
+  if (!file) throw refuse(std::generic_category().message(errno));
+  file.read(start.data(), kHeader.size());
+  if (start != kHeader) throw refuse("it is not a SQLite database");
+  return path;
+}
+
+std::unique_ptr<space::Session> OpenSession(const std::string& database,
+                                            const table::Interrupted& interrupted) {
+  // The space keeps its durable state through the interface that this hands over.
+  const store::Database first(OpenWithExtension(":memory:"));
+  return std::make_unique<space::Session>(space::Space::Open(database, interrupted), interrupted);
+}
+
+SqlLocks::SqlLocks(const std::string& database) : db_(OpenWithExtension(database.c_str())) {}
+
+std::string SqlLocks::FirstValue(store::Statement& statement) {
+  if (sqlite3_step(statement.get()) == SQLITE_ROW) return std::string(statement.Bytes(0));
+  const std::string_view message = sqlite3_errmsg(db_.get());
+  for (int number = 1; number <= static_cast<int>(Cause::kInterrupted); ++number) {
+    const auto cause = static_cast<Cause>(number);
+    const std::string start = Error(cause, "").what();
+    if (message.starts_with(start)) Fail(cause, message.substr(start.size()));
+  }
+  store::FailSql(db_.get(), "cannot query the locks");
+}
+
+}  // namespace lockgraph::cli
