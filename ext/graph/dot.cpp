@@ -9,12 +9,8 @@
 #include "graph/resolve.h"
 
 namespace lockgraph::graph {
-namespace {
 
-// Visits each waiter's blockers in one list: the holders, or the waiters ahead. An X waiter waits
-// for all before it, so those behind it are drawn no further forward than that.
-template <typename Visit>
-void ForEachDrawnEdge(const Queue& queue, bool hard, Visit visit) {
+void ForEachDrawnEdge(const Queue& queue, bool hard, const EdgeVisitor& visit) {
   std::array<std::vector<const QueueEntry*>, kModeCount> blockers;
   if (hard) {
     for (const QueueEntry& holder : queue.holders) blockers[Index(holder.mode)].push_back(&holder);
@@ -31,8 +27,6 @@ void ForEachDrawnEdge(const Queue& queue, bool hard, Visit visit) {
     blockers[Index(waiter.mode)].push_back(&waiter);
   }
 }
-
-}  // namespace
 
 std::string DotString(std::string_view text) {
   std::string out = "\"";

@@ -13,6 +13,11 @@ namespace lockgraph::graph {
 // Any bytes as a quoted Graphviz string that shows them as plain text.
 std::string DotString(std::string_view text);
 
+// Visits each waiter's blockers in one list: the holders, or the waiters ahead. An X waiter waits
+// for all before it, so those behind it are drawn no further forward than that.
+using EdgeVisitor = std::function<void(const QueueEntry& waiter, const QueueEntry& blocker)>;
+void ForEachDrawnEdge(const Queue& queue, bool hard, const EdgeVisitor& visit);
+
 struct Names {
   std::function<std::string(TxnId)> node;
   std::function<std::string(SiteId)> site;
