@@ -12,7 +12,8 @@ namespace lockgraph {
 enum class Mode : std::uint8_t { kIS, kIX, kS, kU, kSIX, kX };
 constexpr std::size_t kModeCount = 6;
 
-enum class Scope : std::uint8_t { kConnection, kTransaction };
+// kFileLock stands for one of SQLite's own locks, so it outlasts an abort as that lock does.
+enum class Scope : std::uint8_t { kConnection, kTransaction, kFileLock };
 
 using ModeSet = std::uint8_t;
 

@@ -6,6 +6,7 @@
 #include "space/reaper.h"
 #include "space/sites.h"
 #include "space/sleeper.h"
+#include "space/turns.h"
 #include "table/blob.h"
 #include "table/txns.h"
 
@@ -18,22 +19,16 @@ constexpr std::size_t kHoldsInMessage = 5;
 
 std::string DescribeKeptHolds(Session& session) {
   const Txn& own = session.own();
-  if (own.request_count == 0) return "";
-  std::string listed = "; it still holds ";
+  std::string listed;
   std::size_t count = 0;
   for (const Request& hold : table::RequestsOf(session, own)) {
+    if (hold.scope != Scope::kConnection || ++count > kHoldsInMessage) continue;
     const Resource& resource = session[hold.resource];
-    listed += Concat(count > 0 ? ", " : "", DescribeLock(session, resource.site, resource.name()));
-    if (++count == kHoldsInMessage) break;
+    listed += Concat(count > 1 ? ", " : "", DescribeLock(session, resource.site, resource.name()));
   }
-  if (own.request_count > count) listed += Concat(" and ", own.request_count - count, " more");
-  return listed + ", so call lock_release_all() before trying again";
-}
-
-void ClearAbort(Session& session) {
-  table::WriteBlob(session, session.own().abort_detail, {});
-  table::Latched(session, session.slot().latch,
-                 [&] { session.Set(session.own().abort_cause, Cause::kNone); });
+  if (count == 0) return "";
+  if (count > kHoldsInMessage) listed += Concat(" and ", count - kHoldsInMessage, " more");
+  return Concat("; it still holds ", listed, ", so call lock_release_all() before trying again");
 }
 
 // One call that could not be granted without the graph latch.
@@ -123,11 +118,12 @@ class ContendedAcquire {
   void Wait() {
     os::FailurePoint("wait.begun");
     if (sleeper_.Linger(at_front_) && TakeGrant()) return;
+    const std::int64_t front_tick_ns = lock_.scope == Scope::kFileLock ? kTurnTickNs : kFrontTickNs;
     for (;;) {
       const Cause stop = sleeper_.ReasonToStop();
       UnderGraphLatch(session_, [&] { Tend(stop); });
       if (queued_ == 0) return;
-      sleeper_.Nap(at_front_ ? kFrontTickNs : kBackTickNs);
+      sleeper_.Nap(at_front_ ? front_tick_ns : kBackTickNs);
       if (TakeGrant()) return;
     }
   }
@@ -195,6 +191,12 @@ Token Acquire(Session& session, const LockSpec& lock, std::int64_t timeout_ns,
   }
 }
 
+void ClearAbort(Session& session) {
+  table::WriteBlob(session, session.own().abort_detail, {});
+  table::Latched(session, session.slot().latch,
+                 [&] { session.Set(session.own().abort_cause, Cause::kNone); });
+}
+
 void ReportAbort(Session& session) {
   const Txn& own = session.own();
   const Cause cause = own.abort_cause;
@@ -202,6 +204,7 @@ void ReportAbort(Session& session) {
   DropHolds(session, own, Scope::kTransaction);
   const std::string message = DescribeAbort(session, own) + DescribeKeptHolds(session);
   ClearAbort(session);
+  session.told_abort.emplace(cause, message);
   Fail(cause, message);
 }
 

@@ -17,6 +17,8 @@ Token Acquire(Session& session, const LockSpec& lock, std::int64_t timeout_ns,
 // Raises the abort that the connection has not been told of yet, which clears it and frees its
 // transaction-scoped locks. Needs the graph latch.
 void ReportAbort(Session& session);
+// Clears it untold. Needs the graph latch.
+void ClearAbort(Session& session);
 
 // Removes a request that an earlier call gave up on. No latch may be held.
 void TakeBackGivenUp(Session& session);

@@ -4,6 +4,7 @@
 
 #include "os/failure_point.h"
 #include "space/endings.h"
+#include "space/turns.h"
 #include "table/queues.h"
 #include "table/txns.h"
 
@@ -32,15 +33,16 @@ bool ReapSlot(Session& session, const Slot& slot) {
 }
 
 bool DropGivenUp(Session& session, const Slot& slot) {
-  const RequestId given_up = slot.given_up;
-  if (given_up == 0) return false;
-  table::WithTxnLatch(session, slot.txn, [&] {
+  if (slot.given_up == 0) return false;
+  return table::WithTxnLatch(session, slot.txn, [&] {
+    const RequestId given_up = slot.given_up;
+    if (given_up == 0 || (&slot != &session.slot() && IsParked(slot))) return false;
     // The connection asks for nothing more until this is cleared, so it is the last.
     const Request* last = table::RequestsOf(session, slot.txn).Last();
     if (last != nullptr && last->id == given_up) DropRequest(session, *last);
+    slot.given_up = 0;
+    return true;
   });
-  slot.given_up = 0;
-  return true;
 }
 
 bool ExpireLease(Session& session, const Txn& txn) {

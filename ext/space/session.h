@@ -51,6 +51,8 @@ class Session : public SpaceOwner, public table::Actor {
   std::optional<std::vector<std::pair<SiteId, std::string>>> postponed_grants;
   // While set, the names of deadlock victims are noted here.
   std::optional<std::vector<std::string>> victims;
+  // The abort that the connection was last told of, until no SQL transaction is bound by it.
+  std::optional<Error> told_abort;
 };
 
 // Finishes what a connection that died or failed under the graph latch left undone.

@@ -11,6 +11,9 @@ namespace lockgraph::sqlite {
 
 class Reading;
 
+// Empty for a database that is not a file, though the memdb file system gives it a name.
+std::string DatabasePath(sqlite3* db, const char* schema);
+
 // The extension's state for one SQLite connection. Each registered function and table has a share
 // in it, so it ends when the connection closes.
 class Connection {

@@ -199,6 +199,9 @@ struct alignas(64) Slot {
   mutable std::atomic<Token> granted_token;
   // A request that the connection gave up on but could not reach; anyone may remove it.
   mutable std::atomic<RequestId> given_up;
+  // Where that is a parked turn, others leave it until then, as the connection may take it up
+  // again.
+  mutable std::atomic<std::int64_t> parked_until_ns;
 
   alignas(64) Latch latch;
   mutable std::atomic<std::uint32_t> undo_count;

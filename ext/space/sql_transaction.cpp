@@ -1,0 +1,72 @@
+#include "space/sql_transaction.h"
+
+#include "space/acquire.h"
+#include "space/endings.h"
+#include "table/queues.h"
+
+namespace lockgraph::space {
+namespace {
+
+Cause UntoldAbort(Session& session) {
+  return table::Latched(session, session.slot().latch, [&] { return session.own().abort_cause; });
+}
+
+bool TakesHolds(Cause cause) { return cause == Cause::kKilled || cause == Cause::kLeaseLost; }
+
+// Where the abort came just too late to be seen, `release` is told of it, and the session keeps it.
+template <typename Body>
+void UnlessHoldsAreGone(Session& session, Body&& release) {
+  if (TakesHolds(session.own().abort_cause)) return;
+  try {
+    release();
+  } catch (const Error& error) {
+    if (!IsAbort(error.cause())) throw;
+  }
+}
+
+void GiveBackAtStoppedSite(Session& session, const HoldSpec& hold) {
+  UnderGraphLatch(session, [&] {
+    table::Latched(session, session.slot().latch, [&] {
+      for (const Request& held : table::RequestsOf(session, session.own())) {
+        const Resource& resource = session[held.resource];
+        if (held.scope != hold.scope || held.mode() != hold.mode || resource.site != hold.site.id ||
+            resource.name() != hold.name) {
+          continue;
+        }
+        if (held.count == 1) return DropRequest(session, held);
+        return table::Latched(session, PartitionOf(session.header(), resource).latch,
+                              [&] { session.Add(held.count, -1); });
+      }
+    });
+  });
+}
+
+}  // namespace
+
+void CheckMayCommit(Session& session) {
+  if (session.told_abort) throw Error(*session.told_abort);
+  if (UntoldAbort(session) != Cause::kNone) UnderGraphLatch(session, [&] { ReportAbort(session); });
+}
+
+void EndSqlTransaction(Session& session) {
+  session.told_abort.reset();
+  UnlessHoldsAreGone(session, [&] { ReleaseAll(session, Scope::kTransaction); });
+}
+
+void ClearAbortAtRollback(Session& session, bool had_lasting_holds) {
+  if (UntoldAbort(session) == Cause::kNone) return;
+  UnderGraphLatch(session, [&] {
+    if (!had_lasting_holds || !TakesHolds(session.own().abort_cause)) ClearAbort(session);
+  });
+}
+
+void GiveBack(Session& session, const HoldSpec& hold) {
+  try {
+    UnlessHoldsAreGone(session, [&] { Release(session, hold); });
+  } catch (const Error& error) {
+    if (error.cause() != Cause::kSiteDown) throw;
+    GiveBackAtStoppedSite(session, hold);
+  }
+}
+
+}  // namespace lockgraph::space
