@@ -90,6 +90,14 @@ def environment_without_sanitizer():
     return {key: value for key, value in os.environ.items() if key != "LD_PRELOAD"}
 
 
+def in_namespaces(*options):
+    """A prefix for commands. Skips the test where the kernel keeps namespaces from this user."""
+    prefix = ["unshare", "--map-root-user", *options]
+    if subprocess.run([*prefix, "true"], capture_output=True).returncode != 0:
+        pytest.skip("this user may not create namespaces")
+    return prefix
+
+
 class Queries:
     """Shorthands over rows(), the same for a connection here and one in another process."""
 

@@ -1,0 +1,68 @@
+"""A wait ends on sqlite3_interrupt and on Ctrl-C in the shell."""
+
+import os
+import pty
+import select
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from harness import PATIENCE_S, raises, shell_command, wait_until
+from schedules import play, queue
+
+
+@pytest.mark.parametrize("call", ["lock_acquire('a')", "lock_try('a', 1e6)"])
+def test_interrupt_ends_the_wait_and_keeps_the_holds(space, db, call):
+    db.call("lock_acquire", "a")
+    waiter = space.connect()
+    token = waiter.call("lock_acquire", "kept")
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(waiter.value, f"SELECT {call}")
+        db.wait_for_waiters(1)
+        waiter.interrupt()
+        with raises("interrupted", "'a'"):
+            waiting.result()
+    assert queue(db, "a") == []
+    assert waiter.call("lock_acquire", "kept") == token
+
+
+def test_interrupting_lock_wait_keeps_the_transactions_place(space, db):
+    play(db, "1?a 2?a")
+    waiter = space.connect()
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(waiter.value, "SELECT lock_acquire('started'), lock_wait('T2')")
+        wait_until(lambda: db.rows("SELECT 1 FROM lock_table WHERE name = 'started'"))
+        waiter.interrupt()
+        with raises("interrupted"):
+            waiting.result()
+    assert queue(db, "a") == ["T2:X"]
+
+
+def read_until(terminal, text):
+    seen = b""
+    while text not in seen:
+        assert select.select([terminal], [], [], PATIENCE_S)[0], seen
+        seen += os.read(terminal, 4096)
+
+
+def test_ctrl_c_in_the_shell_ends_the_wait_and_not_the_shell(space, db, tmp_path):
+    db.call("lock_acquire", "a")
+    terminal, its_end = pty.openpty()
+    shell = subprocess.Popen(
+        ["setsid", "--ctty", *shell_command(space.path)], stdin=its_end, stdout=its_end,
+        stderr=its_end, env={**os.environ, "TERM": "dumb", "SQLITE_HISTORY": f"{tmp_path}/history"})
+    try:
+        read_until(terminal, b"sqlite> ")
+        os.write(terminal, b"SELECT lock_acquire('kept'), lock_acquire('a');\n")
+        db.wait_for_waiters(1)
+        os.write(terminal, b"\x03")
+        read_until(terminal, b"lockgraph: interrupted")
+        assert queue(db, "a") == []
+        os.write(terminal, b"SELECT 'released ' || lock_release_all();\n")
+        read_until(terminal, b"released 1")
+    finally:
+        shell.kill()
+        shell.wait()
+        os.close(terminal)
+        os.close(its_end)
