@@ -106,6 +106,13 @@ std::uint64_t MappedFile::Size() const {
   return static_cast<std::uint64_t>(status.st_size);
 }
 
+bool MappedFile::IsAtItsPath() const {
+  struct stat opened {};
+  struct stat named {};
+  return fstat(descriptor_.number(), &opened) == 0 && stat(path_.c_str(), &named) == 0 &&
+         opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
+}
+
 bool MappedFile::ReadStart(void* out, std::size_t bytes) const {
   const ssize_t read = pread(descriptor_.number(), out, bytes, 0);
   if (read < 0) FailIo("read", path_);

@@ -57,6 +57,7 @@ class MappedFile {
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] ByteLocks locks() const { return {descriptor_, path_}; }
   [[nodiscard]] std::uint64_t Size() const;
+  [[nodiscard]] bool IsAtItsPath() const;
 
   // Reads without the mapping, which would raise SIGBUS past the end of the file.
   bool ReadStart(void* out, std::size_t bytes) const;

@@ -10,11 +10,13 @@ constexpr int kLatchSpins = 100;
 constexpr int kLatchYields = 50;
 constexpr std::int64_t kLeastPatienceNs = os::kSecondNs / 2;
 constexpr std::int64_t kLongestNapNs = 4 * os::kMillisecondNs;
+constexpr std::size_t kWakesPutOff = 32;
 
 }  // namespace
 
 Actor::Actor(const SideFile& file, Interrupted interrupted)
     : base_(file.base()), file_(file), interrupted_(std::move(interrupted)) {
+  to_wake_.reserve(kWakesPutOff);
   MeasureFile();
   const std::uint32_t index = ClaimSlot();
   slot_ = &SlotAt(index);
@@ -70,8 +72,8 @@ void Actor::Undo(const Slot& of) const noexcept {
   const std::size_t count = std::min<std::size_t>(of.undo_count, of.undo.size());
   for (std::size_t index = count; index-- > 0;) {
     const UndoEntry entry = of.undo[index];
-    if (entry.offset < kSlotsOffset + known_span_ + kPageBytes / 2 &&
-        entry.size <= sizeof entry.old_bytes) {
+    if (entry.size <= sizeof entry.old_bytes &&
+        entry.offset <= kSlotsOffset + known_span_ + kTailBytes - entry.size) {
       std::memcpy(base_ + entry.offset, &entry.old_bytes, entry.size);
     }
   }
@@ -138,8 +140,12 @@ void Actor::AwaitLatch(const Latch& latch) {
     if (number == 0) continue;
     if (number > SlotCount() || number == number_) file_.FailDamaged();
     const Slot& holder = SlotAt(number - 1);
-    if (TakeOver(holder)) {
-      holder.process = kAbandonedSlot;
+    std::uint64_t vacant = kFreeSlot;
+    if (holder.process.compare_exchange_strong(vacant, file_.process()) || TakeOver(holder)) {
+      // Nobody else can act as that slot now, so a latch that still bears its number is damaged.
+      const bool stuck = latch.holder == number;
+      holder.process = vacant == kFreeSlot ? kFreeSlot : kAbandonedSlot;
+      if (stuck) file_.FailDamaged();
       continue;
     }
     if (nap_ns == kLongestNapNs && interrupted_()) {
@@ -154,7 +160,10 @@ void Actor::AwaitLatch(const Latch& latch) {
 }
 
 void Actor::Ring(const Slot& other) {
-  if (other.bell.rings.fetch_add(2) % 2 == 1) to_wake_.push_back(&other);
+  if (other.bell.rings.fetch_add(2) % 2 == 0) return;
+  // The list never grows, so a release cannot fail for want of memory after it has granted.
+  if (to_wake_.size() == kWakesPutOff) WakeSleepers();
+  to_wake_.push_back(&other);
 }
 
 void Actor::WakeSleepers() noexcept {

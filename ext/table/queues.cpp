@@ -160,7 +160,10 @@ void Grant(Actor& actor, const Request& request) {
   Dequeue(actor, request);
   Holders(actor, resource).Append(request);
   if (!resource.waiters.empty()) MarkAsBlocker(actor, request);
-  actor.Set(request.token, ++PartitionOf(actor.header(), resource).last_token);
+  // Logged, or a grant that is undone and made again would take two tokens for one request.
+  const Token& last_token = PartitionOf(actor.header(), resource).last_token;
+  actor.Add(last_token, 1);
+  actor.Set(request.token, last_token);
   actor.Set(request.since_us, os::WallUs());
   os::FailurePoint("grant.written");
   actor.Commit();

@@ -131,7 +131,13 @@ void SideFile::LayOut() const {
 void SideFile::Enter() {
   process_ = ++header().last_process;
   if (process_ < kFirstProcess || !file_.locks().TryExclusive(process_)) FailDamaged();
-  if (folder_) os::ByteLocks(*folder_, folder_path_).Share(folder_byte_);
+  if (!folder_) return;
+  os::FailurePoint("open.entering");
+  os::ByteLocks(*folder_, folder_path_).Share(folder_byte_);
+  // Whoever makes a new file from here on sees that byte. One that came earlier did not.
+  if (!file_.IsAtItsPath()) {
+    Fail(Cause::kIo, Printable(file_.path()), " was deleted or replaced while being opened");
+  }
 }
 
 void SideFile::StartTokensAbove(Token floor) const {
@@ -148,7 +154,7 @@ bool SideFile::IsAlive(std::uint64_t process) const {
 
 void SideFile::FailDamaged() const {
   Fail(Cause::kIo, "the side file ", Printable(file_.path()), " is damaged; ",
-       "it is laid out afresh once every connection that uses it has closed");
+       "it is laid out afresh once every connection has closed and every lease has run out");
 }
 
 }  // namespace lockgraph::table
