@@ -58,8 +58,11 @@ Asked AskAndCheck(Session& session, const Txn& txn, const LockSpec& lock, table:
   if (answer.request == nullptr) return {answer.outcome};
   const Asked asked = {answer.outcome, answer.request->id, answer.request->token};
   const bool waits = answer.outcome == table::Outcome::kQueued;
-  if (waits && queued != nullptr) *queued = asked.id;
-  if (waits || answer.went_ahead) CheckNewEdges(session, answer);
+  if (!waits && !answer.went_ahead) return asked;
+  // A grant is taken back as well where the check fails, as the caller gets no token for it.
+  if (queued != nullptr) *queued = asked.id;
+  CheckNewEdges(session, answer);
+  if (queued != nullptr && !waits) *queued = 0;
   return asked;
 }
 
