@@ -143,6 +143,7 @@ void Detector::Follow(Method method, SiteId source, TxnId node, Trail trail) {
     const QueueEntry* entry = steps[step].blocker;
     if (method == Method::kPathPushing && entry != nullptr &&
         entry->key.timestamp > initiator_age) {
+      if (!trail.with_all) out_.younger.push_back(steps[step].node);
       continue;
     }
     const std::size_t before = exits.size();

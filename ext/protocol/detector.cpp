@@ -15,8 +15,10 @@ Link LinkOf(const Place& place, const QueueEntry& blocker, bool hard) {
           place.queue->name};
 }
 
-void Detector::Start(Method method, TxnId node) {
-  if (method != Method::kCentralized) return Follow(method, site_, node, {.round = NewRound()});
+void Detector::Start(Method method, TxnId node, bool with_all) {
+  if (method != Method::kCentralized) {
+    return Follow(method, site_, node, {.round = NewRound(), .with_all = with_all});
+  }
   Send(Kind::kReport, config_.coordinator, Report{{}, view_.Queues()});
 }
 

@@ -60,6 +60,8 @@ struct Action {
 struct Output {
   std::vector<Action> actions;
   std::vector<Message> messages;
+  // Where a pushed path stopped, because these nodes are younger than its initiator.
+  std::vector<TxnId> younger;
 };
 
 // What a site remembers of one round of probes or paths.
@@ -101,8 +103,9 @@ class Detector {
   // Begins a round from the node's waits here. To be sure of the cycles through a new edge:
   // - edge chasing: start one of its two nodes at each site where that node waits;
   // - centralized: start once, at any site and with any node;
-  // - path pushing: start all the Starters() of every site.
-  void Start(Method method, TxnId node);
+  // - path pushing: as edge chasing, and likewise start each node that comes out as `younger`.
+  // With `with_all`, the Starters() of every site are being started, so none comes out.
+  void Start(Method method, TxnId node, bool with_all = false);
   // The nodes at which a cycle can enter this site, youngest first. Starting those of every site
   // finds every cycle, by any method.
   std::vector<TxnId> Starters();

@@ -53,6 +53,8 @@ struct Trail {
   SiteId home = kNoSite;
   // The search had a choice of ways, so a cycle along this path may not be the only one.
   bool branched = false;
+  // Every other node has a round of its own already.
+  bool with_all = false;
 };
 
 // `retry`: asks the site that began a round to search again.

@@ -3,15 +3,26 @@
 // Runs the detectors' protocols between the sites of a space. Each call comes under the graph
 // latch, after every cycle within one site has been dealt with.
 
+#include <span>
+#include <string>
+
+#include "protocol/envelope.h"
 #include "space/session.h"
 
 namespace lockgraph::space {
 
-// Looks for cycles over several sites through one wait of a node that others may be waiting for.
-// The wait may have ended already.
-void DetectAcrossSites(Session& session, Method method, TxnId node, RequestId wait);
+// Looks for cycles over several sites through these waits of a node that others may be waiting
+// for. The waits may have ended already.
+void DetectAcrossSites(Session& session, Method method, TxnId node,
+                       std::span<const RequestId> waits);
 
 // One round over every wait.
 void DetectAllAcrossSites(Session& session, Method method);
+
+// For the mailbox.
+void ReceiveDetectorMessage(Session& session, const protocol::Envelope& envelope);
+std::string DescribeDetectorMessage(Session& session, const protocol::Envelope& envelope);
+// Once no message is under way: frees the detectors' state, and makes up for any that were lost.
+void WindUpSearches(Session& session);
 
 }  // namespace lockgraph::space

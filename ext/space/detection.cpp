@@ -2,6 +2,7 @@
 
 #include "space/cross_site.h"
 #include "space/local_cycles.h"
+#include "space/mailbox.h"
 #include "space/prevention.h"
 #include "space/reaper.h"
 #include "table/txns.h"
@@ -25,13 +26,12 @@ void CheckNewEdges(Session& session, const table::Answer& answer) {
   const Method method = session.header().settings.method;
   if (IsPrevention(method)) return PreventAround(session, method, *answer.request);
   const Txn& node = NodeOf(session, session[answer.request->txn]);
-  if (!DetectsAtOnce(session)) {
-    // Where the setter has died, reaping it leaves the space unsettled, which checks every wait.
-    ReapDeadSetters(session);
-    if (session.header().unsettled) Settle(session);
-    return;
-  }
-  if (!node.may_block_others) return;
+  // Where a setter has died, reaping it leaves the space unsettled, which checks every wait.
+  ReapDeadSetters(session);
+  if (session.header().unsettled) return Settle(session);
+  if (!DetectsAtOnce(session)) return;
+  // Held messages are there to be watched, so then every wait sends its own, as in the textbook.
+  if (!node.may_block_others && !session.header().settings.manual_delivery) return;
 
   // Going ahead gives the node new waiters, and a cycle may then leave it by any of its waits.
   const TxnId node_id = node.id;
@@ -44,7 +44,7 @@ void CheckNewEdges(Session& session, const table::Answer& answer) {
   bool reordered = false;
   for (const RequestId wait : waits) reordered |= ResolveThrough(session, method, node_id, wait);
   if (reordered) return DetectAllAcrossSites(session, method);
-  for (const RequestId wait : waits) DetectAcrossSites(session, method, node_id, wait);
+  DetectAcrossSites(session, method, node_id, waits);
 }
 
 void RecheckEveryWait(Session& session) {
@@ -55,6 +55,7 @@ void RecheckEveryWait(Session& session) {
                    [&] { GrantWaiters(session, resource); });
   }
   if (IsPrevention(method)) PreventEverywhere(session, method);
+  DeliverDue(session);
   if (DetectsAtOnce(session)) DetectAllAcrossSites(session, method);
 }
 

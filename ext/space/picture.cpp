@@ -1,5 +1,6 @@
 #include "space/picture.h"
 
+#include "space/mailbox.h"
 #include "space/reaper.h"
 #include "space/sites.h"
 #include "table/queues.h"
@@ -182,6 +183,7 @@ std::vector<std::pair<std::string, std::int64_t>> ReadStats(Session& session) {
     for (std::size_t index = 0; index < header.stats.size(); ++index) {
       stats.emplace_back(table::kStatWords.at(index), header.stats.at(index));
     }
+    AddMessageStats(session, stats);
   });
   return stats;
 }

@@ -13,12 +13,14 @@ std::span<const Function> LockFunctions();
 std::span<const Function> NamedTxnFunctions();
 std::span<const Function> ConfigFunctions();
 std::span<const Function> SiteFunctions();
+std::span<const Function> MessageFunctions();
 std::span<const Function> ReportFunctions();
 
 std::span<const Table> LockTables();
 std::span<const Table> GraphTables();
 std::span<const Table> ConfigTables();
 std::span<const Table> SiteTables();
+std::span<const Table> MessageTables();
 
 // clang-format off
 inline constexpr std::array kFunctionGroups = {
@@ -26,6 +28,7 @@ inline constexpr std::array kFunctionGroups = {
     NamedTxnFunctions,
     ConfigFunctions,
     SiteFunctions,
+    MessageFunctions,
     ReportFunctions,
 };
 
@@ -34,6 +37,7 @@ inline constexpr std::array kTableGroups = {
     GraphTables,
     ConfigTables,
     SiteTables,
+    MessageTables,
 };
 // clang-format on
 

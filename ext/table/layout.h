@@ -82,6 +82,30 @@ struct Journal {
   std::int64_t last_id = 0;
 };
 
+constexpr std::size_t kMessageKinds = 16;
+
+// Messages between sites. Guarded by the graph latch.
+struct Mail {
+  // Those that are pending. An entry's id is its message's.
+  Journal for_detectors;
+  Journal for_others;
+  Journal recent;
+  mutable std::int64_t last_id = 0;
+  mutable std::array<std::int64_t, kMessageKinds> sent{};
+};
+
+// What the detectors keep between calls. Guarded by the graph latch.
+struct Searches {
+  std::array<Blob, kMaxSites> states;
+  mutable bool has_states = false;
+  // A message or a state found no room.
+  mutable bool lost_some = false;
+  mutable std::uint64_t last_round = 0;
+  // When the search that is under way began, and its messages since its last victim.
+  mutable std::int64_t began_ns = 0;
+  mutable std::int64_t messages = 0;
+};
+
 enum class SiteState : std::uint8_t { kAbsent, kUp, kDown };
 
 // Changes under the graph latch and every partition's, so that either is enough to read it.
@@ -159,6 +183,7 @@ struct Header {
 
   alignas(64) Latch graph_latch;
   List<Resource> contended;
+  std::uint32_t contended_count = 0;
   mutable std::uint64_t last_wait = 0;
   Settings settings;
   std::array<std::int64_t, kStatWords.size()> stats{};
@@ -170,6 +195,10 @@ struct Header {
   // A blob on its way in or out.
   Blob scratch;
   Journal deadlocks;
+  Mail mail;
+  Searches searches;
+  // How many of the contended names each site has.
+  std::array<std::uint32_t, kMaxSites> contended_at{};
   HashTable<Txn> txns_by_id;
   HashTable<Txn> txns_by_name;
   Arena arena;

@@ -31,6 +31,9 @@ void Simulation::Step(SiteId site, Call call) {
     Count(message);
     network.push_back(through_bytes ? Decode(Encode(message)) : std::move(message));
   }
+  for (const TxnId node : out.younger) {
+    for (const SiteId waits_at : world_.SitesWhereWaiting(node)) Start(waits_at, node);
+  }
 }
 
 void Simulation::Count(const protocol::Message& message) {
@@ -91,7 +94,6 @@ void Simulation::React() {
     for (const SiteId site : sites) ResolveWithin(site);
   }
   if (starts.empty()) return;
-  if (method_ == Method::kPathPushing) return StartAll();
   for (const auto& [site, node] : starts) Start(site, node);
 }
 
@@ -105,7 +107,7 @@ void Simulation::StartAll() {
     Step(site, [&](Detector& detector) {
       for (const TxnId node : detector.Starters()) {
         if (std::exchange(started, true) && method_ == Method::kCentralized) return;
-        detector.Start(method_, node);
+        detector.Start(method_, node, true);
       }
     });
   }

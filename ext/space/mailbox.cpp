@@ -1,0 +1,210 @@
+#include "space/mailbox.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/packing.h"
+#include "os/failure_point.h"
+#include "space/cross_site.h"
+#include "space/sites.h"
+#include "table/blob.h"
+
+namespace lockgraph::space {
+namespace {
+
+using protocol::Envelope;
+using table::JournalEntry;
+
+static_assert(protocol::kKindWords.size() <= table::kMessageKinds);
+
+// The shares of the table that pending detector messages and recent messages may take.
+constexpr std::size_t kPendingBytesPerMb = std::size_t{64} * 1024;
+constexpr std::size_t kRecentBytesPerMb = std::size_t{8} * 1024;
+
+struct Receiver {
+  void (*receive)(Session&, const Envelope&);
+  // The `body` of lock_messages. Raises `invalid` for malformed bytes.
+  std::string (*describe)(Session&, const Envelope&);
+};
+
+Receiver ReceiverOf(protocol::Kind kind) {
+  if (IsDetectorKind(kind)) return {ReceiveDetectorMessage, DescribeDetectorMessage};
+  Fail(Cause::kInvalid, "nothing receives messages of kind ", Index(kind));
+}
+
+const table::Journal& PendingFor(Session& session, protocol::Kind kind) {
+  const table::Mail& mail = session.header().mail;
+  return IsDetectorKind(kind) ? mail.for_detectors : mail.for_others;
+}
+
+Envelope OpenEntry(Session& session, const JournalEntry& entry) {
+  const std::string packed = table::ReadBlob(session, entry.bytes);
+  std::int64_t kind = 0;
+  std::int64_t source = 0;
+  std::int64_t target = 0;
+  std::string bytes;
+  Unpacker(packed).Get(kind, source, target, bytes);
+  if (static_cast<std::size_t>(kind) >= protocol::kKindWords.size()) session.file().FailDamaged();
+  return {static_cast<protocol::Kind>(kind), static_cast<SiteId>(source),
+          static_cast<SiteId>(target), std::move(bytes)};
+}
+
+MessageRow RowOf(Session& session, std::int64_t id, const Envelope& envelope, std::string body,
+                 std::string_view state) {
+  return {id,
+          std::string(Word(envelope.kind)),
+          std::string(SiteName(session, envelope.source)),
+          std::string(SiteName(session, envelope.target)),
+          std::move(body),
+          std::string(state)};
+}
+
+MessageRow RowOf(Session& session, std::int64_t id, const Envelope& envelope,
+                 std::string_view state) {
+  return RowOf(session, id, envelope, ReceiverOf(envelope.kind).describe(session, envelope), state);
+}
+
+void KeepAsRecent(Session& session, const MessageRow& row) {
+  Packer out;
+  out.Put(row.id, row.kind, row.source, row.target, row.body, row.state);
+  const table::Header& header = session.header();
+  TrimJournal(session, header.mail.recent, kRecentMessagesKept - 1,
+              header.max_mb * kRecentBytesPerMb);
+  table::IfRoom(session, [&] { AppendEntry(session, header.mail.recent, out.bytes()); });
+}
+
+void Store(Session& session, std::int64_t id, const Envelope& envelope) {
+  const table::Header& header = session.header();
+  const table::Journal& pending = PendingFor(session, envelope.kind);
+  Packer out;
+  out.Put(static_cast<std::int64_t>(envelope.kind), std::int64_t{envelope.source},
+          std::int64_t{envelope.target}, envelope.bytes);
+  const auto append = [&] {
+    session.Set(pending.last_id, id - 1);
+    AppendEntry(session, pending, out.bytes());
+  };
+  if (!IsDetectorKind(envelope.kind)) return append();
+  if (IsUp(session, envelope.target)) {
+    if (pending.count < kMaxPendingDetectorMessages &&
+        pending.total_bytes + out.bytes().size() <= header.max_mb * kPendingBytesPerMb &&
+        table::IfRoom(session, append)) {
+      return;
+    }
+    header.searches.lost_some = true;
+  }
+  KeepAsRecent(session, RowOf(session, id, envelope, "dropped"));
+}
+
+bool MustStay(Session& session, const Envelope& envelope) {
+  return !IsDetectorKind(envelope.kind) &&
+         SiteAt(session, envelope.target).state == table::SiteState::kDown;
+}
+
+void DeliverEntry(Session& session, const JournalEntry& entry, const Envelope& envelope) {
+  const bool arrives = IsUp(session, envelope.target);
+  // Described first, while everyone that it names is still there.
+  const MessageRow row = RowOf(session, entry.id, envelope, arrives ? "delivered" : "dropped");
+  if (arrives) ReceiverOf(envelope.kind).receive(session, envelope);
+  os::FailurePoint("mail.received");
+  RemoveEntry(session, PendingFor(session, envelope.kind), entry);
+  KeepAsRecent(session, row);
+  if (IsDetectorKind(envelope.kind)) WindUpSearches(session);
+}
+
+// The message with this id, or else the oldest that can be delivered.
+const JournalEntry* FindPending(Session& session, std::optional<std::int64_t> id) {
+  const table::Mail& mail = session.header().mail;
+  const JournalEntry* found = nullptr;
+  for (const table::Journal* pending : {&mail.for_detectors, &mail.for_others}) {
+    for (const JournalEntry& entry : EntriesOf(session, *pending)) {
+      if (id ? entry.id != *id : MustStay(session, OpenEntry(session, entry))) continue;
+      if (found == nullptr || entry.id < found->id) found = &entry;
+      break;
+    }
+  }
+  return found;
+}
+
+}  // namespace
+
+std::int64_t Send(Session& session, Envelope address, const std::function<std::string()>& encode,
+                  bool may_hold) {
+  const table::Header& header = session.header();
+  const std::int64_t id = ++header.mail.last_id;
+  ++header.mail.sent.at(Index(address.kind));
+  if (IsDetectorKind(address.kind) && IsUp(session, address.target) &&
+      !(may_hold && header.settings.manual_delivery)) {
+    return id;
+  }
+  address.bytes = encode();
+  Store(session, id, address);
+  os::FailurePoint("mail.posted");
+  return 0;
+}
+
+void Accept(Session& session, const Envelope& envelope) {
+  ReceiverOf(envelope.kind).describe(session, envelope);
+  Store(session, ++session.header().mail.last_id, envelope);
+  DeliverDue(session);
+}
+
+void DeliverDue(Session& session) {
+  const table::Header& header = session.header();
+  for (bool again = true; std::exchange(again, false);) {
+    for (const table::Journal* pending : {&header.mail.for_detectors, &header.mail.for_others}) {
+      for (const JournalEntry& entry : EntriesOf(session, *pending)) {
+        if (header.settings.manual_delivery) return;
+        const Envelope envelope = OpenEntry(session, entry);
+        if (MustStay(session, envelope)) continue;
+        DeliverEntry(session, entry, envelope);
+        again = true;
+      }
+    }
+  }
+}
+
+std::int64_t DeliverOne(Session& session, std::optional<std::int64_t> id) {
+  if (const JournalEntry* entry = FindPending(session, id)) {
+    const Envelope envelope = OpenEntry(session, *entry);
+    if (MustStay(session, envelope)) {
+      FailSiteNotUp(session, {envelope.target, SiteName(session, envelope.target)});
+    }
+    DeliverEntry(session, *entry, envelope);
+  } else if (id) {
+    Fail(Cause::kInvalid, "message ", *id, " is not pending; lock_messages lists those that are");
+  }
+  const table::Mail& mail = session.header().mail;
+  return std::int64_t{mail.for_detectors.count} + mail.for_others.count;
+}
+
+void NoteDelivered(Session& session, std::int64_t id, const Envelope& address,
+                   const std::string& body) {
+  KeepAsRecent(session, RowOf(session, id, address, body, "delivered"));
+}
+
+std::vector<MessageRow> ReadMessages(Session& session) {
+  const table::Mail& mail = session.header().mail;
+  std::vector<MessageRow> rows;
+  for (const JournalEntry& entry : EntriesOf(session, mail.recent)) {
+    const std::string packed = table::ReadBlob(session, entry.bytes);
+    MessageRow& row = rows.emplace_back();
+    Unpacker(packed).Get(row.id, row.kind, row.source, row.target, row.body, row.state);
+  }
+  for (const table::Journal* pending : {&mail.for_detectors, &mail.for_others}) {
+    for (const JournalEntry& entry : EntriesOf(session, *pending)) {
+      rows.push_back(RowOf(session, entry.id, OpenEntry(session, entry), "pending"));
+    }
+  }
+  std::ranges::sort(rows, {}, &MessageRow::id);
+  return rows;
+}
+
+void AddMessageStats(Session& session, std::vector<std::pair<std::string, std::int64_t>>& stats) {
+  const auto& sent = session.header().mail.sent;
+  stats.emplace_back("messages", std::accumulate(sent.begin(), sent.end(), std::int64_t{0}));
+  for (std::size_t kind = 0; kind < protocol::kKindWords.size(); ++kind) {
+    stats.emplace_back(Concat("messages.", protocol::kKindWords.at(kind)), sent.at(kind));
+  }
+}
+
+}  // namespace lockgraph::space

@@ -1,0 +1,50 @@
+#pragma once
+
+// The lock table as one site's detector sees it. Needs the graph latch.
+
+#include <map>
+#include <unordered_map>
+#include <vector>
+
+#include "protocol/detector.h"
+#include "space/session.h"
+
+namespace lockgraph::space {
+
+// Copies each queue when it is first asked for. Drop it whenever the table changes.
+class QueueCopies {
+ public:
+  explicit QueueCopies(Session& session) : session_(session) {}
+
+  protocol::Place PlaceOf(const Request& wait);
+  std::vector<Queue> QueuesAt(SiteId site);
+  void Drop();
+
+ private:
+  Session& session_;
+  std::unordered_map<const Resource*, Queue> queues_;
+  std::unordered_map<RequestId, protocol::Place> places_;
+  std::map<SiteId, std::vector<const Resource*>> by_site_;
+};
+
+class TableView : public protocol::SiteView {
+ public:
+  TableView(Session& session, QueueCopies& copies, SiteId site)
+      : session_(session), copies_(copies), site_(site) {}
+
+  std::vector<protocol::Place> WaitsOf(TxnId node) override;
+  std::vector<Queue> Queues() override { return copies_.QueuesAt(site_); }
+  std::vector<SiteId> Onward(TxnId node, SiteId home) override;
+  bool MayBlockElsewhere(TxnId node) override;
+  std::vector<SiteId> SitesUp() override;
+
+ private:
+  Session& session_;
+  QueueCopies& copies_;
+  SiteId site_;
+};
+
+// What a node's home knows: the sites that are up where it waits, in order.
+std::vector<SiteId> SitesWhereWaiting(Session& session, TxnId node);
+
+}  // namespace lockgraph::space
