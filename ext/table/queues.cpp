@@ -118,6 +118,11 @@ VictimKey FreezeKey(Actor& actor, const Txn& txn) {
           node.restarts};
 }
 
+void CountContended(Actor& actor, const Resource& resource, int change) {
+  actor.Add(actor.header().contended_count, change);
+  actor.Add(actor.header().contended_at[resource.site % kMaxSites], change);
+}
+
 void Enqueue(Actor& actor, Request& request, const Request* before) {
   const Header& header = actor.header();
   const Resource& resource = actor[request.resource];
@@ -129,6 +134,7 @@ void Enqueue(Actor& actor, Request& request, const Request* before) {
   } else {
     for (const Request& hold : Holders(actor, resource)) MarkAsBlocker(actor, hold);
     Contended(actor).Append(resource);
+    CountContended(actor, resource, 1);
   }
   auto& wait = New<Wait>(actor, header.arena);
   wait.request = actor.RefOf(request);
@@ -147,7 +153,10 @@ void Dequeue(Actor& actor, const Request& request) {
   const Txn& txn = actor[request.txn];
   const Wait& wait = actor[request.wait];
   Waiters(actor, resource).Remove(request);
-  if (resource.waiters.empty()) Contended(actor).Remove(resource);
+  if (resource.waiters.empty()) {
+    Contended(actor).Remove(resource);
+    CountContended(actor, resource, -1);
+  }
   WaitsOf(actor, txn).Remove(wait);
   actor.Add(txn.wait_count, -1);
   actor.Set(request.wait, {});
