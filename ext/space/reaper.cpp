@@ -84,6 +84,9 @@ bool ReapIfGone(Session& session, const Txn& txn) {
 }
 
 void ReapBlockers(Session& session, TxnId waiter, RequestId wait) {
+  // A dead connection's `detect = manual` keeps a request waiting just as its holds would.
+  ReapDeadSetters(session);
+  if (session.header().unsettled) Settle(session);
   for (;;) {
     const Txn* txn = table::FindTxn(session, waiter);
     const Request* request = txn != nullptr ? table::FindWait(session, *txn, wait) : nullptr;
