@@ -8,8 +8,10 @@
 
 namespace lockgraph::space {
 
-Session::Session(std::shared_ptr<Space> joined, table::Interrupted interrupted)
+Session::Session(std::shared_ptr<Space> joined, table::Interrupted interrupted,
+                 std::int64_t patience_ns)
     : SpaceOwner{std::move(joined)}, Actor(space->file(), std::move(interrupted)) {
+  set_patience(patience_ns);
   UnderGraphLatch(*this, [&] {
     EndConnection(*this, slot());
     table::AddOwnTxn(*this);

@@ -41,7 +41,8 @@ struct SpaceOwner {
 // One connection in a space. Its own transaction lasts as long as it does.
 class Session : public SpaceOwner, public table::Actor {
  public:
-  Session(std::shared_ptr<Space> joined, table::Interrupted interrupted);
+  Session(std::shared_ptr<Space> joined, table::Interrupted interrupted,
+          std::int64_t patience_ns = table::kLatchPatienceNs);
   // Ends its transactions. In a forked child it leaves them to the parent.
   ~Session();
 

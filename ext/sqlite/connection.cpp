@@ -11,11 +11,11 @@ std::string DatabasePath(sqlite3* db, const char* schema) {
   return path == nullptr || (vfs != nullptr && vfs == sqlite3_vfs_find("memdb")) ? "" : path;
 }
 
-void Connection::JoinSpace() {
+void Connection::JoinSpace(std::int64_t patience_ns) {
   session_.reset();
   const table::Interrupted interrupted = [db = db_] { return store::IsInterrupted(db); };
   session_ = std::make_unique<space::Session>(
-      space::Space::Open(DatabasePath(db_, "main"), interrupted), interrupted);
+      space::Space::Open(DatabasePath(db_, "main"), interrupted), interrupted, patience_ns);
 }
 
 }  // namespace lockgraph::sqlite

@@ -23,12 +23,12 @@ class Connection {
   [[nodiscard]] sqlite3* db() const { return db_; }
 
   // Joins the main database's space on first use, so that loading the extension touches no file.
-  space::Session& session() {
+  space::Session& session(std::int64_t patience_ns = table::kLatchPatienceNs) {
     if (!session_ || session_->IsInherited()) [[unlikely]] {
-      JoinSpace();
+      JoinSpace(patience_ns);
     }
     session_->file().CheckIntact();
-    session_->set_patience(table::kLatchPatienceNs);
+    session_->set_patience(patience_ns);
     return *session_;
   }
 
@@ -40,7 +40,7 @@ class Connection {
   int edge_reads = 0;
 
  private:
-  void JoinSpace();
+  void JoinSpace(std::int64_t patience_ns);
 
   sqlite3* db_;
   std::unique_ptr<space::Session> session_;

@@ -12,8 +12,8 @@ void AcquireOwn(Call& call, std::int64_t default_ns, space::OnTimeout on_timeout
   const std::string_view name = call.Name(0);
   const std::int64_t timeout_ns = call.Timeout(1, default_ns);
   const Mode mode = call.OptionalMode(2).value_or(Mode::kX);
+  space::Session& session = call.connection().session(timeout_ns);
   const space::LockSpec lock = {name, call.Site(3), mode};
-  space::Session& session = call.session();
   session.own().rows = sqlite3_total_changes64(call.connection().db());
   call.Return(space::Acquire(session, lock, timeout_ns, on_timeout));
 }
