@@ -1,0 +1,142 @@
+#include "switches/encoding.h"
+
+namespace lockgraph::switches {
+namespace {
+
+constexpr unsigned kGroupBits = 7;
+constexpr std::uint64_t kMoreBit = 1U << kGroupBits;
+
+// Writer and Reader offer the same calls, so that one function describes the layout for both.
+class Writer {
+ public:
+  explicit Writer(const Device& device) : now_us_(device.now_us) {}
+
+  template <typename Value>
+  void Number(Value value, std::int64_t /*most*/ = 0) {
+    auto rest = static_cast<std::uint64_t>(value);
+    for (; rest >= kMoreBit; rest >>= kGroupBits) bytes += static_cast<char>(rest | kMoreBit);
+    bytes += static_cast<char>(rest);
+  }
+  void Time(std::int64_t time_us) {
+    const std::int64_t ahead_us = time_us - now_us_;
+    Number(ahead_us < 0 ? -2 * ahead_us - 1 : 2 * ahead_us);
+  }
+  void OptionalTime(std::optional<std::int64_t> time_us) {
+    Number(time_us.has_value());
+    if (time_us) Time(*time_us);
+  }
+  template <typename Item>
+  void Count(const std::vector<Item>& items, std::size_t /*most*/) {
+    Number(items.size());
+  }
+
+  std::string bytes;
+
+ private:
+  std::int64_t now_us_;
+};
+
+class Reader {
+ public:
+  Reader(const Device& device, std::string_view bytes) : now_us_(device.now_us), rest_(bytes) {}
+
+  template <typename Value>
+  void Number(Value& value, std::int64_t most) {
+    const std::uint64_t number = Take();
+    sound_ &= number <= static_cast<std::uint64_t>(most);
+    value = static_cast<Value>(sound_ ? number : 0);
+  }
+  void Time(std::int64_t& time_us) {
+    std::int64_t folded = 0;
+    Number(folded, 4 * kMaxTimeUs);
+    time_us = now_us_ + (folded % 2 == 1 ? -(folded + 1) / 2 : folded / 2);
+  }
+  void OptionalTime(std::optional<std::int64_t>& time_us) {
+    bool present = false;
+    Number(present, 1);
+    if (present) Time(time_us.emplace());
+  }
+  template <typename Item>
+  void Count(std::vector<Item>& items, std::size_t most) {
+    std::size_t count = 0;
+    Number(count, static_cast<std::int64_t>(most));
+    items.resize(count);
+  }
+
+  [[nodiscard]] bool EndedWell() const { return sound_ && rest_.empty(); }
+
+ private:
+  std::uint64_t Take() {
+    std::uint64_t number = 0;
+    for (unsigned shift = 0; shift < 63 && !rest_.empty(); shift += kGroupBits) {
+      const auto byte = static_cast<unsigned char>(rest_.front());
+      rest_.remove_prefix(1);
+      number |= (byte & (kMoreBit - 1)) << shift;
+      if (byte < kMoreBit) return number;
+    }
+    sound_ = false;
+    return 0;
+  }
+
+  std::int64_t now_us_;
+  std::string_view rest_;
+  bool sound_ = true;
+};
+
+template <typename Stream, typename AnyDevice>
+void Traverse(Stream& stream, AnyDevice& device) {
+  const Mask all = AllOf(device.channels);
+  stream.Number(device.sent_seq, device.last_seq);
+  stream.Number(device.answered_seq, device.sent_seq);
+  stream.Number(device.reported_seq, device.answered_seq);
+  stream.OptionalTime(device.sent_us);
+  stream.Number(device.expired, all);
+
+  stream.Count(device.interlocks, kMaxInterlocks);
+  for (auto& group : device.interlocks) stream.Number(group, all);
+
+  stream.Count(device.intents, kMaxChannels);
+  for (auto& intent : device.intents) {
+    stream.Number(intent.channel, device.channels);
+    stream.Number(intent.is_on, 1);
+    stream.Number(intent.carried_by, device.sent_seq);
+    stream.Time(intent.expires_us);
+  }
+
+  stream.Count(device.commands, kMaxCommands);
+  for (auto& command : device.commands) {
+    stream.Number(command.seq, device.last_seq);
+    stream.Number(command.mask, all);
+    stream.Number(command.state, static_cast<std::int64_t>(CommandState::kExpired));
+    stream.Time(command.queued_us);
+    stream.Number(command.unanswered, 1);
+    if (command.unanswered) stream.Time(command.sent_us);
+  }
+
+  stream.Number(device.strays.seq, device.sent_seq);
+  if (device.strays.seq == 0) return;
+  stream.Number(device.strays.some_on, all);
+  stream.Number(device.strays.some_off, all);
+  stream.Time(device.strays.sent_us);
+}
+
+}  // namespace
+
+std::string EncodeProgress(const Device& device) {
+  Writer writer(device);
+  Traverse(writer, device);
+  return std::move(writer.bytes);
+}
+
+bool DecodeProgress(std::string_view bytes, Device& device) {
+  Reader reader(device, bytes);
+  Traverse(reader, device);
+  Mask intended = 0;
+  for (const Intent& intent : device.intents) {
+    if (intent.channel == 0 || (intended & BitOf(intent.channel)) != 0) return false;
+    intended |= BitOf(intent.channel);
+  }
+  return reader.EndedWell() && (device.reported || intended == 0);
+}
+
+}  // namespace lockgraph::switches
