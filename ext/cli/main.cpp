@@ -18,6 +18,8 @@ struct Subcommand {
 
 constexpr auto kSubcommands = std::to_array<Subcommand>({
     {"run", "Hold a lock while a command runs", DeclareRun},
+    {"status", "Show who blocks whom, and the recent deadlocks", DeclareStatus},
+    {"graph", "Draw the wait-for graph, or a past deadlock", DeclareGraph},
     {"kill", "Abort a transaction and free its locks", DeclareKill},
 });
 

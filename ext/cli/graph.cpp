@@ -1,0 +1,71 @@
+#include <sys/wait.h>
+
+#include <csignal>
+#include <cstdio>
+
+#include "drawing.h"
+#include "locks.h"
+#include "os/files.h"
+#include "subcommand.h"
+
+namespace lockgraph::cli {
+namespace {
+
+struct GraphOptions {
+  std::optional<std::string> deadlock;
+  bool svg = false;
+};
+
+Drawing DrawPast(space::Session& session, std::string_view typed) {
+  const auto kept = UnderGraphLatch(session, [&] { return ReadDeadlocks(session); });
+  if (kept.empty()) {
+    Fail(Cause::kInvalid, "no deadlock is on record; they are kept only while some connection ",
+         "uses the database's locks");
+  }
+  if (SameWord(typed, "last")) return DrawDeadlock(kept.back());
+  const auto found = std::ranges::find(kept, ParseInteger(typed).value_or(0), &space::Deadlock::id);
+  if (found == kept.end()) {
+    Fail(Cause::kInvalid, "there is no deadlock ", Quote(typed), "; give an ID from ",
+         kept.front().id, " to ", kept.back().id, ", or last");
+  }
+  return DrawDeadlock(*found);
+}
+
+Drawing ReadDrawing(const GraphOptions& options, const std::string& database) {
+  const auto session = OpenSession(database);
+  if (options.deadlock) return DrawPast(*session, *options.deadlock);
+  return DrawWaits(TakePicture(*session, space::kQueuesPart | space::kTxnsPart));
+}
+
+void PrintThroughGraphviz(const std::string& dot) {
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGCHLD, SIG_DFL);
+  FILE* input = popen("dot -Tsvg", "w");
+  if (input == nullptr) os::FailIo("start", "dot");
+  std::fwrite(dot.data(), 1, dot.size(), input);
+  if (pclose(input) != 0) {
+    throw Exit(EX_UNAVAILABLE, Cause::kIo,
+               "Graphviz's dot failed or is missing; install graphviz, or leave out --svg for DOT");
+  }
+}
+
+}  // namespace
+
+Action DeclareGraph(CLI::App& parser) {
+  const auto options = std::make_shared<GraphOptions>();
+  parser.add_option("--deadlock", options->deadlock, "A past one: its ID in `status`, or last")
+      ->type_name("ID");
+  parser.add_flag("--svg", options->svg, "Print SVG, through Graphviz, instead of DOT");
+  return [options](const Invocation& invocation) {
+    if (options->svg && invocation.json) Fail(Cause::kInvalid, "give --svg or --json, not both");
+    const Drawing drawing = ReadDrawing(*options, invocation.database);
+    if (options->svg) {
+      PrintThroughGraphviz(AsDot(drawing));
+    } else {
+      Print(invocation.json ? AsJson(drawing) : AsDot(drawing));
+    }
+    return EX_OK;
+  };
+}
+
+}  // namespace lockgraph::cli

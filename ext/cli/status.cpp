@@ -1,0 +1,142 @@
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <unordered_set>
+
+#include "blocking_tree.h"
+#include "locks.h"
+#include "os/futex.h"
+#include "space/history.h"
+#include "subcommand.h"
+
+namespace lockgraph::cli {
+namespace {
+
+constexpr std::size_t kHoldersShown = 10;
+constexpr std::size_t kLocksShown = 3;
+// Beyond this a holder's locks are only counted, as copying them would hold it up.
+constexpr std::uint32_t kMostLocksCopied = 10'000;
+constexpr std::size_t kDeadlocksShown = 5;
+constexpr std::size_t kDeadlockStepsShown = 4;
+
+struct StatusOptions {
+  bool watch = false;
+  std::int64_t interval_ms = 1000;
+  std::optional<std::string> tables;
+};
+
+std::string Count(std::size_t count, std::string_view noun) {
+  return Concat(count, " ", noun, count == 1 ? "" : "s");
+}
+
+std::string DescribeLocksOf(space::Session& session, const space::TxnRow& txn) {
+  if (txn.key.locks > kMostLocksCopied) return Count(txn.key.locks, "lock");
+  const space::Picture own = TakePicture(session, space::kLocksPart, {.txn = txn.name});
+  std::string text;
+  for (std::size_t index = 0; index < std::min(own.locks.size(), kLocksShown); ++index) {
+    const space::LockRow& lock = own.locks[index];
+    text += Concat(index > 0 ? ", " : "", DescribeName(lock.name, own.site_names.at(lock.site)),
+                   " in ", Word(lock.mode));
+  }
+  if (own.locks.size() > kLocksShown)
+    text += Concat(" and ", own.locks.size() - kLocksShown, " more");
+  return text.empty() ? "nothing any more" : text;
+}
+
+std::string OtherHolders(space::Session& session, const space::Picture& picture,
+                         const std::unordered_set<TxnId>& drawn) {
+  std::vector<const space::TxnRow*> holders;
+  for (const space::TxnRow& txn : picture.txns) {
+    if (txn.key.locks > 0 && !drawn.contains(txn.id)) holders.push_back(&txn);
+  }
+  if (holders.empty()) return "";
+  // Nobody queues behind a transaction in doubt, yet it is the one that needs a person.
+  std::ranges::stable_partition(holders, [](const auto* txn) { return txn->state == "in-doubt"; });
+  std::string text = "\nHolders that nobody waits for:\n";
+  for (std::size_t index = 0; index < std::min(holders.size(), kHoldersShown); ++index) {
+    text += Concat("  ", DescribeTxn(*holders[index]), "  holds ",
+                   DescribeLocksOf(session, *holders[index]), "\n");
+  }
+  if (holders.size() <= kHoldersShown) return text;
+  return Concat(text, "  and ", holders.size() - kHoldersShown, " more, which --json lists\n");
+}
+
+std::string RecentDeadlocks(space::Session& session, std::int64_t now_us) {
+  auto deadlocks = UnderGraphLatch(session, [&] { return ReadDeadlocks(session); });
+  if (deadlocks.empty()) return "";
+  std::ranges::reverse(deadlocks);
+  deadlocks.resize(std::min(deadlocks.size(), kDeadlocksShown));
+  std::string text = "\nRecent deadlocks, which `lockgraph graph DATABASE --deadlock ID` draws:\n";
+  for (const space::Deadlock& each : deadlocks) {
+    text += Concat("  ID ", each.id, ", ", DescribeDuration(now_us - each.at_us),
+                   " ago: ", Word(each.method), " aborted ", Printable(each.victim),
+                   each.phantom == true ? ", for a cycle that no longer stood\n" : "\n");
+    for (std::size_t index = 0; index < std::min(each.path.size(), kDeadlockStepsShown); ++index) {
+      const space::PathStep& step = each.path[index];
+      text += Concat("    ", Printable(step.waiter), " waited for ", Printable(step.blocker),
+                     " on ", DescribeName(step.name, step.site), "\n");
+    }
+    if (each.path.size() > kDeadlockStepsShown) {
+      text += Concat("    and ", each.path.size() - kDeadlockStepsShown, " more\n");
+    }
+  }
+  return text;
+}
+
+std::string StatusText(space::Session& session, const std::string& database) {
+  const space::Picture picture = TakePicture(session, space::kQueuesPart | space::kTxnsPart);
+  const std::int64_t now_us = os::WallUs();
+  std::size_t held = 0;
+  std::size_t waiting = 0;
+  for (const space::TxnRow& txn : picture.txns) held += txn.key.locks;
+  for (const Queue& queue : picture.queues) waiting += queue.waiters.size();
+  const Trees trees = BlockingTrees(picture, now_us);
+  return Concat(Printable(database), ": ", Count(held, "lock"), " held, ",
+                Count(waiting, "request"), " waiting\n", trees.text,
+                OtherHolders(session, picture, trees.txns), RecentDeadlocks(session, now_us));
+}
+
+// In a terminal it replaces the screen, with long lines and the end cut so that the top stays.
+std::string AsFrame(std::string text) {
+  winsize window{};
+  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) != 0) return text + "\n";
+  int lines = 0;
+  const auto end = std::ranges::find_if(
+      text, [&](char letter) { return letter == '\n' && ++lines == window.ws_row; });
+  text.erase(end, text.end());
+  return Concat("\x1b[H\x1b[J\x1b[?7l", text, "\x1b[?7h");
+}
+
+int Show(const StatusOptions& options, const std::function<std::string()>& read) {
+  for (Print(read()); options.watch; Print(read())) {
+    os::Sleep(options.interval_ms * os::kMillisecondNs);
+  }
+  return EX_OK;
+}
+
+}  // namespace
+
+Action DeclareStatus(CLI::App& parser) {
+  const auto options = std::make_shared<StatusOptions>();
+  CLI::Option* watch = parser.add_flag("--watch", options->watch, "Show it again until stopped");
+  parser.add_option("--interval-ms", options->interval_ms, "How often (default: 1000)")
+      ->check(CLI::Range(1, 86'400'000))
+      ->needs(watch);
+  parser.add_option("--tables", options->tables, "Print only these, such as lock_waits, as JSON");
+  return [options](const Invocation& invocation) {
+    if (invocation.json || options->tables) {
+      SqlLocks locks(invocation.database);
+      const std::string tables = options->tables.value_or(
+          "lock_transactions, lock_table, lock_waits, lock_cycles, lock_deadlocks, lock_sites");
+      return Show(*options, [&] { return locks.Value("SELECT lock_status(?)", tables) + "\n"; });
+    }
+    const auto session = OpenSession(invocation.database);
+    return Show(*options, [&] {
+      session->file().CheckIntact();
+      const std::string text = StatusText(*session, invocation.database);
+      return options->watch ? AsFrame(text) : text;
+    });
+  };
+}
+
+}  // namespace lockgraph::cli

@@ -1,0 +1,284 @@
+"""The lockgraph program, run as an operator would."""
+
+import json
+import os
+import pty
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from harness import BUILD, DIE_WITH_PARENT, PATIENCE_S, raises, wait_until
+
+PROGRAM = BUILD / "bin" / "lockgraph"
+AWKWARD = '在庫 "q" <b>&amp; \\N \x1b[31m\n'
+AWKWARD_SHOWN = '在庫 "q" <b>&amp; \\N \\x1b[31m\\x0a'
+
+
+def lockgraph(*arguments, status=0, **options):
+    done = subprocess.run([PROGRAM, *arguments], capture_output=True, encoding="utf-8",
+                          timeout=PATIENCE_S, **options)
+    assert done.returncode == status, done.stderr
+    return done.stderr or done.stdout
+
+
+@pytest.fixture
+def start():
+    started = []
+
+    def start_one(*arguments):
+        started.append(subprocess.Popen(
+            [*DIE_WITH_PARENT, PROGRAM, *arguments], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE, encoding="utf-8"))
+        return started[-1]
+
+    yield start_one
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+def play(db, requests):
+    """`t1?a:S@east` is t1 asking for a, in mode S, at the site east."""
+    for step in requests.split():
+        txn, name, mode, site = re.fullmatch(r"(\w+)\?(\w+)(?::(\w+))?(?:@(\w+))?", step).groups()
+        if not db.rows("SELECT 1 FROM lock_transactions WHERE txn = ?", txn):
+            db.call("lock_begin", txn)
+        if site:
+            db.call("lock_add_site", site)
+        db.call("lock_request", txn, name, mode, site)
+
+
+def status_lines(space):
+    """Without the path, the processes and the times."""
+    text = re.sub(r" \([^()]*, pid \d+\)", "", lockgraph("status", space.path))
+    text = re.sub(r"\d+ ms|\d+\.\d s", "T", text.replace(f"{space.path}: ", ""))
+    return [line for line in text.splitlines() if line]
+
+
+def test_help_lists_the_subcommands_and_exit_statuses(db):
+    assert re.findall(r"^  (run|status|graph|kill|75) ", lockgraph("--help"), re.MULTILINE) == [
+        "run", "status", "graph", "kill", "75"]
+    assert lockgraph("--version") == f"lockgraph {db.call('lock_version')}\n"
+    assert "see lockgraph --help" in lockgraph(status=64)
+    assert "see lockgraph kill --help" in lockgraph("kill", status=64)
+
+
+@pytest.mark.parametrize("rest", [["run", "a", "--", "true"], ["status"], ["graph"], ["kill", "t"]])
+def test_a_mistyped_path_is_an_error_and_makes_no_file(tmp_path, rest):
+    (tmp_path / "notes.txt").write_text("not a database")
+    for path, reason in [("typo.db", "No such file"), ("notes.txt", "not a SQLite database"),
+                         (".", "not a file"), (":memory:", "No such file")]:
+        assert reason in lockgraph(rest[0], path, *rest[1:], status=66, cwd=tmp_path)
+    assert os.listdir(tmp_path) == ["notes.txt"]
+
+
+def test_run_holds_the_lock_until_the_command_ends(space, db, start):
+    runner = start("run", space.path, "a", "--", "sh", "-c", "echo $LOCKGRAPH_TOKEN; cat; exit 7")
+    token = int(runner.stdout.readline())
+    assert db.call("lock_check", "a", token) == 1
+    with raises("timeout", f"pid {runner.pid}", "sh -c echo"):
+        db.call("lock_acquire", "a", 0)
+    runner.communicate(timeout=PATIENCE_S)
+    assert runner.returncode == 7
+    assert db.call("lock_try", "a") > token
+
+
+def test_run_waits_shares_and_gives_up(space, db, start):
+    db.call("lock_acquire", "a", 0, "S")
+    assert lockgraph("run", space.path, "a", "--shared", "--", "echo", "in") == "in\n"
+    message = lockgraph("run", space.path, "a", "--timeout-ms", "5", "--", "echo", "in", status=75)
+    assert message.startswith("lockgraph: timeout: 'a'") and db.call("lock_self") in message
+    runner = start("run", space.path, "a", "--", "echo", "in")
+    db.wait_for_waiters(1)
+    db.call("lock_release", "a")
+    assert runner.communicate(timeout=PATIENCE_S) == ("in\n", "")
+
+
+def test_run_passes_words_on_untouched(space):
+    words = ["[a,b]", "", "--json", "--", "a b", "é" * 200]
+    printed = lockgraph("run", space.path, "--name=-x", "--", "printf", "%s\\n", *words)
+    assert printed.splitlines() == words
+
+
+@pytest.mark.parametrize("rest, status, fragment", [
+    (["a", "--", "/no/such/program"], 127, "No such file"),
+    (["a", "--", "/"], 126, "Permission denied"),
+    (["a", "--", "sh", "-c", "kill -USR1 $$"], 128 + signal.SIGUSR1, ""),
+    (["a"], 64, "-- COMMAND"),
+    (["a", "true"], 64, "-- COMMAND"),
+    (["", "--", "true"], 64, "1 to 1024 bytes"),
+    (["a", "--timeout-ms", "soon", "--", "true"], 64, "'soon'"),
+    (["a", "--mode", "Q", "--", "true"], 64, "'Q'"),
+    (["a", "--site", "mars", "--", "true"], 64, "'mars'"),
+])
+def test_run_exit_statuses(space, rest, status, fragment):
+    assert fragment in lockgraph("run", space.path, *rest, status=status)
+
+
+@pytest.mark.parametrize("name", ["TERM", "INT", "HUP", "USR1"])
+def test_run_passes_a_signal_on_and_holds_until_the_command_ends(space, db, start, name):
+    script = f"trap 'echo caught' {name}; echo ready; read line; read line; exit 3"
+    runner = start("run", space.path, "a", "--", "env", "--default-signal", "sh", "-c", script)
+    assert runner.stdout.readline() == "ready\n"
+    runner.send_signal(signal.Signals["SIG" + name])
+    assert runner.stdout.readline() == "caught\n"
+    assert db.call("lock_try", "a") == 0
+    runner.communicate(timeout=PATIENCE_S)
+    assert runner.returncode == 3
+
+
+def test_a_killed_runner_takes_its_command_with_it(space, db, start):
+    runner = start("run", space.path, "a", "--", "sh", "-c", "echo ready; exec sleep 600")
+    runner.stdout.readline()
+    runner.kill()
+    assert runner.stdout.read() == ""
+    assert db.call("lock_acquire", "a") > 0
+
+
+def test_kill_frees_the_lock_and_stops_the_command(space, db, start):
+    runner = start("run", space.path, "a", "--", "sh", "-c", "echo ready; exec sleep 600")
+    runner.stdout.readline()
+    txn = db.value("SELECT txn FROM lock_table")
+    assert lockgraph("kill", space.path, txn) == f"Killed {txn} and freed 1 hold.\n"
+    assert runner.communicate(timeout=PATIENCE_S)[1].startswith("lockgraph: killed: ")
+    assert runner.returncode == 75
+
+
+def test_json_results_and_errors(space, db):
+    db.call("lock_begin", AWKWARD)
+    db.call("lock_request", AWKWARD, AWKWARD)
+    [lock] = json.loads(lockgraph("--json", "status", space.path))["lock_table"]
+    assert (lock["txn"], lock["name"]) == (AWKWARD, AWKWARD)
+    assert json.loads(lockgraph("status", space.path, "--tables", "lock_waits")) == {
+        "lock_waits": []}
+    assert json.loads(lockgraph("kill", space.path, AWKWARD, "--json")) == {
+        "txn": AWKWARD, "holds_freed": 1}
+    for arguments in [["nobody"], []]:
+        error = json.loads(lockgraph("kill", space.path, *arguments, "--json", status=64))
+        assert error["error"] == "invalid"
+
+
+def test_status_draws_a_tree_under_each_root_blocker(space, db):
+    play(db, "r1?a:S r2?a:S w1?b@east w1?a r3?a:S w2?b@east idle?c t1?x t2?y t1?y t2?x")
+    assert status_lines(space) == [
+        "6 locks held, 3 requests waiting",
+        "r1",
+        "└─ holds 'a' in S for T",
+        "   ├─ w1  waits T for X",
+        "   │  └─ holds 'b' at east in X for T",
+        "   │     └─ w2  waits T for X",
+        "   └─ r3  waits T for S, behind those ahead",
+        "r2",
+        "└─ holds 'a' in S for T  (its waiters are above)",
+        "Holders that nobody waits for:",
+        "  idle  holds 'c' in X",
+        "  t1  holds 'x' in X, 'y' in X",
+        "Recent deadlocks, which `lockgraph graph DATABASE --deadlock ID` draws:",
+        "  ID 1, T ago: edge-chasing aborted t2",
+        "    t2 waited for t1 on 'x'",
+        "    t1 waited for t2 on 'y'",
+    ]
+
+
+def test_status_shows_a_standing_cycle(space, db):
+    db.call("lock_config", "detect", "manual")
+    play(db, "t1?a:S t2?a:S t1?a t2?a")
+    assert status_lines(space)[1:] == [
+        "Deadlock: t2 → t1 → t2; the victim would be t2",
+        "t2",
+        "└─ holds 'a' in S for T",
+        "   └─ t1  waits T for X",
+        "      └─ holds 'a' in S for T",
+        "         └─ t2  waits T for X",
+    ]
+
+
+def test_status_of_a_long_chain_and_a_crowd_stays_narrow_and_short(space, db):
+    play(db, " ".join(f"c{n}?n{n} c{n}?n{n - 1}" for n in range(1, 201)))
+    play(db, " ".join(f"r{n}?hot:S" for n in range(100)))
+    play(db, " ".join(f"w{n}?hot" for n in range(100)))
+    lines = status_lines(space)
+    assert sum("waits T" in line for line in lines) == 199 + 100
+    assert len(lines) < 800 and max(map(len, lines)) < 80
+
+
+@pytest.mark.parametrize("journal", ["delete", "wal"])
+def test_every_subcommand_answers_while_the_database_is_locked(space, db, journal):
+    db.rows(f"PRAGMA journal_mode = {journal}")
+    db.rows("PRAGMA locking_mode = exclusive")
+    db.rows("BEGIN EXCLUSIVE")
+    db.call("lock_config", "label", AWKWARD)
+    db.call("lock_acquire", "é" * 512)
+    text = lockgraph("status", space.path)
+    program = Path(sys.orig_argv[0]).name
+    assert f"({program}, pid {os.getpid()}, '{AWKWARD_SHOWN}')  holds 'éé" in text
+    assert len(json.loads(lockgraph("status", space.path, "--json"))["lock_table"]) == 1
+    assert "Nobody is waiting" in lockgraph("graph", space.path)
+    lockgraph("run", space.path, "other", "--", "true")
+    lockgraph("kill", space.path, db.call("lock_self"))
+
+
+def test_watch_follows_changes(space, db, start):
+    watcher = start("status", space.path, "--watch", "--interval-ms", "5", "--json")
+    assert json.loads(watcher.stdout.readline())["lock_table"] == []
+    db.call("lock_acquire", "a")
+    wait_until(lambda: json.loads(watcher.stdout.readline())["lock_table"], "the lock to show")
+
+
+def test_watch_redraws_a_terminal(space):
+    screen, terminal = pty.openpty()
+    command = [*DIE_WITH_PARENT, PROGRAM, "status", space.path, "--watch", "--interval-ms", "5"]
+    with subprocess.Popen(command, stdout=terminal) as watcher, open(screen, "rb") as frames:
+        os.close(terminal)
+        lines = [frames.readline() for _ in range(2)]
+        watcher.kill()
+    assert all(b"\x1b[H\x1b[J" in line and b"0 locks held" in line for line in lines)
+
+
+def svg_texts(svg):
+    """The lines of text in each cluster, node and edge."""
+    texts = {"cluster": [], "node": [], "edge": []}
+    for group in ElementTree.fromstring(svg).iterfind(".//{*}g"):
+        if group.get("class") in texts:
+            texts[group.get("class")].append([text.text for text in group.iterfind("{*}text")])
+    return texts
+
+
+def test_graph_marks_sites_the_cycle_and_its_victim(space, db):
+    db.call("lock_config", "detect", "manual")
+    play(db, "t1?a@east t2?b@west t3?a@east t1?b@west t2?c t1?d t2?d")
+    drawn = json.loads(lockgraph("graph", space.path, "--json"))
+    assert sorted(tuple(node.values()) for node in drawn["nodes"]) == [
+        ("t1", "west", True, False), ("t2", "local", True, True), ("t3", "east", False, False)]
+    assert sorted((edge["waiter"], edge["blocker"], edge["on_cycle"])
+                  for edge in drawn["edges"]) == [
+        ("t1", "t2", True), ("t2", "t1", True), ("t3", "t1", False)]
+    assert lockgraph("graph", space.path).count("penwidth") == 4
+    texts = svg_texts(lockgraph("graph", space.path, "--svg"))
+    assert texts["cluster"] == [["site east"], ["site local"], ["site west"]]
+    assert [lines[0] for lines in texts["node"] if "(victim)" in lines] == ["t2"]
+
+
+def test_graph_draws_a_past_deadlock_and_keeps_text_as_text(space, db):
+    assert "no deadlock" in lockgraph("graph", space.path, "--deadlock", "1", status=64)
+    long_name = "é" * 512
+    for txn, name in [("t1", AWKWARD), (AWKWARD, long_name)]:
+        db.call("lock_begin", txn)
+        db.call("lock_request", txn, name)
+    db.call("lock_request", "t1", long_name)
+    assert db.call("lock_request", AWKWARD, AWKWARD) == "aborted"
+    texts = svg_texts(lockgraph("graph", space.path, "--deadlock", " 1", "--svg"))
+    assert sorted(map("".join, texts["node"])) == ["t1", AWKWARD_SHOWN + "(victim)"]
+    assert sorted(map("".join, texts["edge"])) == ["é" * 112 + "…", AWKWARD_SHOWN]
+    assert "Deadlock 1," in lockgraph("graph", space.path, "--deadlock", "last")
+    assert "from 1 to 1" in lockgraph("graph", space.path, "--deadlock", "2", status=64)
+
+
+def test_svg_without_graphviz_says_what_to_install(space, tmp_path):
+    without = {**os.environ, "PATH": str(tmp_path)}
+    assert "install graphviz" in lockgraph("graph", space.path, "--svg", status=69, env=without)
