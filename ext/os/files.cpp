@@ -9,6 +9,7 @@
 #include <array>
 #include <cerrno>
 #include <climits>
+#include <cstdio>
 #include <cstdlib>
 #include <system_error>
 #include <tuple>
@@ -53,6 +54,21 @@ void CreateLike(const std::string& path, const FileFacts& like) {
   std::ignore = fchown(file.number(), static_cast<uid_t>(-1), like.group);
   std::ignore = fchown(file.number(), like.owner, static_cast<gid_t>(-1));
   fchmod(file.number(), like.permissions | S_IRUSR | S_IWUSR);
+}
+
+bool Exists(const std::string& path) {
+  struct stat status {};
+  if (lstat(path.c_str(), &status) == 0) return true;
+  if (errno != ENOENT) FailIo("find", path);
+  return false;
+}
+
+void Remove(const std::string& path) {
+  if (unlink(path.c_str()) != 0 && errno != ENOENT) FailIo("remove", path);
+}
+
+void Rename(const std::string& from, const std::string& to) {
+  if (std::rename(from.c_str(), to.c_str()) != 0) FailIo("create", to);
 }
 
 bool ByteLocks::TryExclusive(std::uint64_t byte) const {

@@ -27,6 +27,11 @@ FileFacts Describe(const std::string& path);
 // Makes an empty file with the owner and permissions of `like`, unless there is one.
 void CreateLike(const std::string& path, const FileFacts& like);
 
+bool Exists(const std::string& path);
+// Does nothing where there is no such file.
+void Remove(const std::string& path);
+void Rename(const std::string& from, const std::string& to);
+
 // Locks on single bytes that belong to an open file, so the kernel frees them when its process
 // ends. They need not lie within the file.
 class ByteLocks {

@@ -3,6 +3,7 @@
 #include "os/failure_point.h"
 #include "space/asking.h"
 #include "space/endings.h"
+#include "space/in_doubt.h"
 #include "space/reaper.h"
 #include "space/sites.h"
 #include "space/sleeper.h"
@@ -72,6 +73,7 @@ class ContendedAcquire {
       session_.Set(own.retrying, false);
     }
     ReportAbort(session_);
+    if (const auto doubt = FindDoubt(session_, lock_)) Fail(Cause::kInDoubt, *doubt);
     if (timeout_ns_ == 0) ReapInTheWay(session_, own, lock_);
     const Asked asked =
         AskAndCheck(session_, own, lock_,
@@ -130,12 +132,14 @@ class ContendedAcquire {
 
   void Tend(Cause stop) {
     ReapBlockers(session_, session_.own().id, queued_);
+    const std::optional<std::string> doubt = FindDoubt(session_, lock_);
     const Request* waiting = Look();
-    if (waiting == nullptr || stop == Cause::kNone) return;
+    if (waiting == nullptr || (stop == Cause::kNone && !doubt)) return;
     GiveUp(stop);
-    if (stop == Cause::kTimeout) session_.Count(Stat::kTimeouts);
+    if (stop == Cause::kTimeout && !doubt) session_.Count(Stat::kTimeouts);
     table::Latched(session_, session_.slot().latch, [&] { DropRequest(session_, *waiting); });
     queued_ = 0;
+    if (doubt) Fail(Cause::kInDoubt, *doubt);
   }
 
   [[nodiscard]] std::string DescribeLimit() const {

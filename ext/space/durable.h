@@ -15,6 +15,7 @@ namespace lockgraph::space {
 //
 //   settings(key TEXT PRIMARY KEY, value)     deadlock, victim, coordinator, max_mb, token_ceiling
 //   sites(id INTEGER PRIMARY KEY, name, up)   every site but an untouched `local`
+//   prepared, prepared_holds, resolved        see docs/prepared.md
 //
 // The object has the file to itself until it is destroyed. So a caller that commits and then
 // updates the side file cannot be overtaken by another. No latch may be held during its calls.
@@ -22,9 +23,17 @@ class Durable {
  public:
   // Begins a transaction. A private space gets an empty database in memory.
   Durable(const std::optional<os::FileFacts>& database, table::Interrupted interrupted);
+  ~Durable();
   Durable(const Durable&) = delete;
   Durable& operator=(const Durable&) = delete;
 
+  // The file appears whole or not at all, so an empty one is damaged. Only for the first opener.
+  static void CreateIfMissing(const os::FileFacts& database);
+  // A second one would wait for the first.
+  static bool IsOpenInThisThread();
+
+  // Reads the whole file, and raises `io` where it is damaged.
+  void CheckPages() const;
   [[nodiscard]] store::Statement Prepare(std::string_view sql) const;
   template <typename Value>
   void PutSetting(std::string_view key, const Value& value) const {

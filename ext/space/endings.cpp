@@ -1,6 +1,7 @@
 #include "space/endings.h"
 
 #include "os/failure_point.h"
+#include "space/in_doubt.h"
 #include "table/blob.h"
 #include "table/queues.h"
 #include "table/txns.h"
@@ -100,10 +101,16 @@ void FinishChore(Session& session, const Txn& txn) {
   const Chore chore = txn.chore;
   if (chore == Chore::kNone) return;
   os::FailurePoint("chore.noted");
-  DropRequests(session, txn, chore != Chore::kDropWaits);
+  if (chore == Chore::kRefuseWaiters) {
+    RefuseWaiters(session, txn);
+  } else {
+    DropRequests(session, txn, chore != Chore::kDropWaits);
+    table::TrimJournal(session, txn.refusals, 0, 0);
+  }
   if (txn.sleeper) session.Ring(session[txn.sleeper]);
   if (chore == Chore::kEnd) {
     ReleaseFollowers(session, txn);
+    if (IsPrepared(txn)) SetPhase(session, txn, table::Phase::kOpen);
     return table::RemoveTxn(session, txn);
   }
   if (chore == Chore::kRestart) {
@@ -118,6 +125,7 @@ void FinishChore(Session& session, const Txn& txn) {
 }
 
 void Abort(Session& session, const Txn& txn, Cause cause, std::string_view detail) {
+  if (IsPrepared(txn)) return;
   const bool takes_holds =
       txn.kind == TxnKind::kNamed || cause == Cause::kKilled || cause == Cause::kLeaseLost;
   // The first cause stands, unless the connection must now learn that its holds are gone.

@@ -4,6 +4,7 @@
 #include "space/asking.h"
 #include "space/detection.h"
 #include "space/endings.h"
+#include "space/in_doubt.h"
 #include "space/reaper.h"
 #include "space/sites.h"
 #include "space/sleeper.h"
@@ -34,12 +35,6 @@ void ExtendLease(Session& session, const Txn& txn) {
   session.Set(horizon_ns, std::max(horizon_ns, expires_ns));
 }
 
-void RaiseIfAborted(Session& session, const Txn& txn) {
-  if (txn.abort_cause == Cause::kNone) return;
-  Fail(txn.abort_cause, DescribeAbort(session, txn),
-       "; its locks are gone, so call lock_restart() or lock_rollback()");
-}
-
 // With a request, how that one stands; with 0, how all of them do.
 Progress ProgressOf(Session& session, TxnId id, RequestId request) {
   const Txn* txn = table::FindTxn(session, id);
@@ -52,23 +47,33 @@ Progress ProgressOf(Session& session, TxnId id, RequestId request) {
 // Empty where tokens must be reserved first.
 std::optional<Progress> RequestOnce(Session& session, std::string_view name, const LockSpec& lock) {
   ReapInTheWay(session, ExpectNamed(session, name), lock);
+  const std::optional<std::string> doubt = FindDoubt(session, lock);
   const Txn& txn = ExpectNamed(session, name);
+  RefuseIfPrepared(txn, "ask for more locks");
   CheckUp(session, lock.site);
   if (txn.abort_cause != Cause::kNone) return Progress::kAborted;
+  if (doubt) Fail(Cause::kInDoubt, *doubt);
   const TxnId id = txn.id;
   const Asked asked = AskAndCheck(session, txn, lock, table::Reach::kQueue);
   if (asked.outcome == table::Outcome::kNeedsTokens) return std::nullopt;
+  if (const Txn* asker = table::FindTxn(session, id)) {
+    ForgetRefusals(session, *asker, lock.site.id, lock.name, lock.mode);
+  }
+  // Looking for a deadlock can find a prepared holder dead, and so refuse this request.
+  if (const auto found = FindDoubt(session, lock, Reap::kNo)) Fail(Cause::kInDoubt, *found);
   return ProgressOf(session, id, asked.id);
 }
 
 // Only the oldest wait's blockers are checked, as the others cannot end the wait before it does.
 Progress TendWaits(Session& session, TxnId id) {
+  RaiseIfAnyWaitInDoubt(session, id);
   for (RequestId checked = 0;;) {
     const Txn* txn = table::FindTxn(session, id);
     if (txn == nullptr) return Progress::kAborted;
     if (ReapIfGone(session, *txn)) continue;
     const table::Wait* oldest = table::WaitsOf(session, *txn).First();
     if (oldest == nullptr || session[oldest->request].id == checked) {
+      RaiseIfRefused(session, *txn);
       session.Set(txn->sleeper, session.RefOf(session.slot()));
       return ProgressOf(session, id, 0);
     }
@@ -82,6 +87,12 @@ Progress TendWaits(Session& session, TxnId id) {
 std::string_view Word(Progress progress) {
   if (progress == Progress::kAborted) return "aborted";
   return progress == Progress::kGranted ? "granted" : "waiting";
+}
+
+void RaiseIfAborted(Session& session, const Txn& txn) {
+  if (txn.abort_cause == Cause::kNone) return;
+  Fail(txn.abort_cause, DescribeAbort(session, txn),
+       "; its locks are gone, so call lock_restart() or lock_rollback()");
 }
 
 const Txn& ExpectTxn(Session& session, std::string_view name) {
@@ -106,9 +117,11 @@ std::string Begin(Session& session, std::optional<std::string_view> name, std::i
   return WithRoom(session, [&] {
     return UnderGraphLatch(session, [&] {
       std::string chosen = name ? std::string(*name) : MakeUpName(session);
-      if (FindLive(session, chosen) != nullptr) {
-        Fail(Cause::kInvalid, "transaction ", Quote(chosen), " already exists; end it with ",
-             "lock_commit() or lock_rollback(), or start it again with lock_restart()");
+      if (const Txn* taken = FindLive(session, chosen)) {
+        Fail(
+            Cause::kInvalid, "transaction ", Quote(chosen), " already exists; end it with ",
+            "lock_commit() or lock_rollback()",
+            IsPrepared(*taken) ? ", as it is prepared" : ", or start it again with lock_restart()");
       }
       const Txn& txn = AddNamedTxn(session, chosen, ttl_ns == 0 ? &session.slot() : nullptr);
       session.Set(txn.priority, priority);
@@ -123,6 +136,9 @@ void Renew(Session& session, std::string_view name) {
   UnderGraphLatch(session, [&] {
     const Txn& txn = ExpectNamed(session, name);
     RaiseIfAborted(session, txn);
+    if (txn.phase == table::Phase::kInDoubt) {
+      Fail(Cause::kInDoubt, "the holder of the lease, ", DescribeDoubt(session, txn));
+    }
     if (txn.ttl_ns == 0) {
       Fail(Cause::kInvalid, "transaction ", Quote(name),
            " has no lease; give lock_begin() a ttl_ms");
@@ -166,7 +182,9 @@ std::int64_t Withdraw(Session& session, std::string_view name, std::string_view 
   const table::Key key(session.header(), site.id, lock);
   return UnderGraphLatch(session, [&] {
     const Txn& txn = ExpectNamed(session, name);
+    RefuseIfPrepared(txn, "give up a lock");
     CheckUp(session, site);
+    std::int64_t given_up = ForgetRefusals(session, txn, site.id, lock, std::nullopt);
     std::vector<const Request*> found;
     table::Latched(session, key.partition.latch, [&] {
       const Resource* resource = FindResource(session, key);
@@ -177,12 +195,11 @@ std::int64_t Withdraw(Session& session, std::string_view name, std::string_view 
         }
       }
     });
-    if (found.empty()) {
+    if (found.empty() && given_up == 0) {
       RaiseIfAborted(session, txn);
       Fail(Cause::kNotHeld, Printable(name), " neither holds nor waits for ",
            DescribeLock(session, site.id, lock), "; ", DescribeOthers(session, txn, key));
     }
-    std::int64_t given_up = 0;
     for (const Request* request : found) {
       given_up += request->count;
       DropRequest(session, *request);
@@ -201,21 +218,10 @@ std::int64_t AddWork(Session& session, std::string_view name, std::int64_t units
   });
 }
 
-void Commit(Session& session, std::string_view name) {
-  UnderGraphLatch(session, [&] {
-    const Txn& txn = ExpectNamed(session, name);
-    RaiseIfAborted(session, txn);
-    DoChore(session, txn, Chore::kEnd);
-  });
-}
-
-void Rollback(Session& session, std::string_view name) {
-  UnderGraphLatch(session, [&] { DoChore(session, ExpectNamed(session, name), Chore::kEnd); });
-}
-
 void Restart(Session& session, std::string_view name) {
   UnderGraphLatch(session, [&] {
     const Txn& txn = ExpectNamed(session, name);
+    RefuseIfPrepared(txn, "be restarted");
     ExtendLease(session, txn);
     DoChore(session, txn, Chore::kRestart);
   });
@@ -224,6 +230,7 @@ void Restart(Session& session, std::string_view name) {
 std::int64_t Kill(Session& session, std::string_view name) {
   return UnderGraphLatch(session, [&] {
     const Txn& txn = ExpectTxn(session, name);
+    RefuseIfPrepared(txn, "be killed");
     const std::int64_t holds = CountHolds(session, txn);
     Abort(session, txn, Cause::kKilled,
           Concat("was killed by ", session.own().name.view(), " (pid ", session.slot().pid,

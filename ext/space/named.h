@@ -19,6 +19,8 @@ const Txn& ExpectTxn(Session& session, std::string_view name);
 // Refuses a connection's own transaction.
 const Txn& ExpectNamed(Session& session, std::string_view name);
 
+void RaiseIfAborted(Session& session, const Txn& txn);
+
 // Returns the name, which is made up where none is given. A ttl of 0 means no lease.
 std::string Begin(Session& session, std::optional<std::string_view> name, std::int64_t priority,
                   std::int64_t ttl_ns);
@@ -29,8 +31,6 @@ Progress WaitFor(Session& session, std::string_view name, std::int64_t timeout_n
 std::int64_t Withdraw(Session& session, std::string_view name, std::string_view lock, SiteRef site);
 // Returns the total.
 std::int64_t AddWork(Session& session, std::string_view name, std::int64_t units);
-void Commit(Session& session, std::string_view name);
-void Rollback(Session& session, std::string_view name);
 void Restart(Session& session, std::string_view name);
 // Returns how many holds it freed.
 std::int64_t Kill(Session& session, std::string_view name);

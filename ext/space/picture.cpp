@@ -3,6 +3,7 @@
 #include "space/mailbox.h"
 #include "space/reaper.h"
 #include "space/sites.h"
+#include "table/blob.h"
 #include "table/queues.h"
 #include "table/txns.h"
 
@@ -11,7 +12,9 @@ namespace {
 
 std::string_view StateOf(const Txn& txn) {
   if (txn.abort_cause != Cause::kNone) return "aborted";
-  return txn.waits.empty() ? "active" : "waiting";
+  if (txn.phase == table::Phase::kPrepared) return "prepared";
+  if (txn.phase == table::Phase::kInDoubt) return "in-doubt";
+  return txn.waits.empty() && txn.refusals.count == 0 ? "active" : "waiting";
 }
 
 // Works under the graph latch.
@@ -77,7 +80,8 @@ class Painter {
     }
     table::WithTxnLatch(session_, txn, [&] {
       row.state = StateOf(txn);
-      row.reason = txn.abort_cause;
+      row.reason = txn.refusals.count != 0 ? Cause::kInDoubt : txn.abort_cause;
+      if (txn.phase >= table::Phase::kPrepared) row.note = table::ReadBlob(session_, txn.note);
       row.since_us = txn.since_us;
       row.key.priority = txn.priority;
       if (txn.kind == TxnKind::kConnection && txn.request_count == 0 && !txn.retrying &&

@@ -2,6 +2,7 @@
 
 #include "core/prevention.h"
 #include "space/endings.h"
+#include "space/in_doubt.h"
 #include "space/victims.h"
 #include "table/queues.h"
 #include "table/txns.h"
@@ -18,6 +19,8 @@ bool CarryOut(Session& session, Method method, const Sentence& sentence) {
   const Deadlock record = {.method = method, .path = DescribePath(session, reason)};
   // No part of a node may go on waiting. A connection that is wounded already keeps running.
   const auto abort_if_due = [&](const Txn& txn) {
+    // An older one waits for a prepared one, which waits for nobody.
+    if (IsPrepared(txn)) return;
     if (!txn.waits.empty() || (txn.id == sentence.txn && txn.abort_cause == Cause::kNone)) {
       AbortVictim(session, txn, sentence.cause, record);
     }
@@ -59,9 +62,9 @@ void PreventAround(Session& session, Method method, const Request& request) {
   const Txn& node = NodeOf(session, session[request.txn]);
   QueueNames queues;
   // A wounded connection keeps its holds, so it may still be in an older one's way as it waits
-  // anew.
+  // anew. So may a prepared transaction, as a connection that has joined it waits.
   const auto add_held = [&](const Txn& txn) {
-    if (txn.kind == TxnKind::kNamed) return;
+    if (txn.kind == TxnKind::kNamed && !IsPrepared(txn)) return;
     table::WithTxnLatch(session, txn, [&] {
       for (const Request& held : table::RequestsOf(session, txn)) {
         const Resource& resource = session[held.resource];

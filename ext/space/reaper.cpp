@@ -4,6 +4,7 @@
 
 #include "os/failure_point.h"
 #include "space/endings.h"
+#include "space/in_doubt.h"
 #include "space/turns.h"
 #include "table/queues.h"
 #include "table/txns.h"
@@ -49,6 +50,10 @@ bool ExpireLease(Session& session, const Txn& txn) {
   if (txn.ttl_ns == 0) return false;
   const std::int64_t overdue_ns = os::MonotonicNs() - txn.expires_ns;
   if (overdue_ns < 0) return false;
+  if (IsPrepared(txn)) {
+    LetGo(session, txn);
+    return true;
+  }
   if (txn.abort_cause == Cause::kNone) {
     Abort(session, txn, Cause::kLeaseLost,
           Concat("was not renewed within its ", txn.ttl_ns / os::kMillisecondNs, " ms"));
@@ -63,7 +68,11 @@ bool ExpireLease(Session& session, const Txn& txn) {
 
 void EndConnection(Session& session, const Slot& slot) {
   for (const Txn& named : table::NamedTxnsOf(session, &slot)) {
-    DoChore(session, named, table::Chore::kEnd);
+    if (IsPrepared(named)) {
+      LetGo(session, named);
+    } else {
+      DoChore(session, named, table::Chore::kEnd);
+    }
   }
   const table::Settings& settings = session.header().settings;
   for (const auto setter : kSetters) {

@@ -59,6 +59,9 @@ class Session : public SpaceOwner, public table::Actor {
 // Finishes what a connection that died or failed under the graph latch left undone.
 void Settle(Session& session);
 
+// Concludes a prepare or a resolution whose process died or failed in it. See prepared.h.
+void RepairTransit(Session& session);
+
 // Runs `body` under the graph latch, which guards everything that has to do with waiting. Never
 // call into SQLite from it.
 template <typename Body>
@@ -68,6 +71,9 @@ auto UnderGraphLatch(Session& session, Body&& body) {
     ~Wake() { session.WakeSleepers(); }
   } wake{session};
   const table::Header& header = session.header();
+  if (header.transit_txn != 0) [[unlikely]] {
+    RepairTransit(session);
+  }
   return table::Latched(session, header.graph_latch, [&] {
     try {
       if (header.unsettled) Settle(session);

@@ -103,8 +103,8 @@ bool SetSiteUp(Session& session, std::string_view name, bool up) {
 }
 
 void RemoveSite(Session& session, std::string_view name) {
-  const Durable durable(session.space->database(), session.interrupted());
   ReapAll(session);
+  const Durable durable(session.space->database(), session.interrupted());
   SiteRef site;
   SiteState state = SiteState::kUp;
   // The side file goes first here, as only it can tell that the site is empty and keep it so.

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "space/durable.h"
+#include "space/prepared_store.h"
 #include "space/settings.h"
 #include "space/sites.h"
 #include "space/tokens.h"
@@ -22,10 +23,14 @@ std::map<SpaceKey, std::weak_ptr<Space>>& OpenSpaces() {
 
 void Restore(const table::SideFile& file, const std::optional<os::FileFacts>& database,
              const table::Interrupted& interrupted) {
+  if (database) Durable::CreateIfMissing(*database);
   const Durable durable(database, interrupted);
+  durable.CheckPages();
   table::Actor actor(file, interrupted);
   RestoreTokens(file, durable);
   RestoreSites(actor, durable);
+  // Before `max_mb`, which may have been lowered since they were taken.
+  RestorePrepared(actor, durable);
   RestoreSettings(actor, durable);
   durable.Commit();
   actor.Vacate();

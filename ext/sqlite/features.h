@@ -11,6 +11,7 @@ namespace lockgraph::sqlite {
 
 std::span<const Function> LockFunctions();
 std::span<const Function> NamedTxnFunctions();
+std::span<const Function> PreparedFunctions();
 std::span<const Function> ConfigFunctions();
 std::span<const Function> SiteFunctions();
 std::span<const Function> MessageFunctions();
@@ -26,6 +27,7 @@ std::span<const Table> MessageTables();
 inline constexpr std::array kFunctionGroups = {
     LockFunctions,
     NamedTxnFunctions,
+    PreparedFunctions,
     ConfigFunctions,
     SiteFunctions,
     MessageFunctions,

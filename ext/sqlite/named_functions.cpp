@@ -1,6 +1,7 @@
 // Named transactions.
 
 #include "space/named.h"
+#include "space/prepared.h"
 #include "sqlite/features.h"
 
 namespace lockgraph::sqlite {
@@ -50,6 +51,12 @@ void ActOnTxn(Call& call) {
   call.Return(1);
 }
 
+template <space::Resolution kResolution>
+void EndTxn(Call& call) {
+  ResolveTxn(call.session(), call.TxnName(0), kResolution);
+  call.Return(1);
+}
+
 constexpr auto kNamedTxnFunctions = std::to_array<Function>({
     {"lock_begin(txn, priority, ttl_ms)", 0, LockBegin},
     {"lock_request(txn, name, mode, site)", 2, LockRequest},
@@ -57,8 +64,8 @@ constexpr auto kNamedTxnFunctions = std::to_array<Function>({
     {"lock_withdraw(txn, name, site)", 2, LockWithdraw},
     {"lock_work(txn, units)", 1, LockWork},
     {"lock_renew(txn)", 1, ActOnTxn<space::Renew>},
-    {"lock_commit(txn)", 1, ActOnTxn<space::Commit>},
-    {"lock_rollback(txn)", 1, ActOnTxn<space::Rollback>},
+    {"lock_commit(txn)", 1, EndTxn<space::Resolution::kCommit>},
+    {"lock_rollback(txn)", 1, EndTxn<space::Resolution::kRollback>},
     {"lock_restart(txn)", 1, ActOnTxn<space::Restart>},
     {"lock_kill(txn)", 1, LockKill},
 });

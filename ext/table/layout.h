@@ -68,44 +68,6 @@ struct alignas(64) Partition {
   Arena arena;
 };
 
-// Byte strings in order of arrival. Guarded by the graph latch.
-struct JournalEntry {
-  Links<JournalEntry> links;
-  std::int64_t id = 0;
-  Blob bytes;
-  std::uint32_t size = 0;
-};
-struct Journal {
-  List<JournalEntry> entries;
-  std::uint32_t count = 0;
-  std::uint64_t total_bytes = 0;
-  std::int64_t last_id = 0;
-};
-
-constexpr std::size_t kMessageKinds = 16;
-
-// Messages between sites. Guarded by the graph latch.
-struct Mail {
-  // Those that are pending. An entry's id is its message's.
-  Journal for_detectors;
-  Journal for_others;
-  Journal recent;
-  mutable std::int64_t last_id = 0;
-  mutable std::array<std::int64_t, kMessageKinds> sent{};
-};
-
-// What the detectors keep between calls. Guarded by the graph latch.
-struct Searches {
-  std::array<Blob, kMaxSites> states;
-  mutable bool has_states = false;
-  // A message or a state found no room.
-  mutable bool lost_some = false;
-  mutable std::uint64_t last_round = 0;
-  // When the search that is under way began, and its messages since its last victim.
-  mutable std::int64_t began_ns = 0;
-  mutable std::int64_t messages = 0;
-};
-
 enum class SiteState : std::uint8_t { kAbsent, kUp, kDown };
 
 // Changes under the graph latch and every partition's, so that either is enough to read it.
@@ -172,6 +134,9 @@ struct Header {
   mutable std::atomic<std::int64_t> repairs;
   // Someone stopped between two steps, so grants, chores and detection may be owed.
   mutable std::atomic<bool> unsettled;
+  // The transaction on its way into or out of the durable file, and the process that moves it.
+  mutable std::atomic<TxnId> transit_txn;
+  mutable std::atomic<std::uint64_t> transit_process;
 
   alignas(64) mutable std::atomic<Timestamp> last_timestamp;
 
@@ -190,6 +155,8 @@ struct Header {
   TxnId last_txn = 0;
   List<Txn> txns;
   List<Txn> detached;
+  // Those in any phase but kOpen.
+  std::uint32_t prepared_count = 0;
   // No lease runs past this, so until then the file is kept though no process has it open.
   std::int64_t lease_horizon_ns = 0;
   // A blob on its way in or out.

@@ -233,6 +233,18 @@ Answer Ask(Actor& actor, const Txn& txn, const Key& key, Mode mode, Scope scope,
   return {Outcome::kGranted, false, &request};
 }
 
+const Request& RestoreHold(Actor& actor, const Txn& txn, const Key& key, const PastGrant& grant) {
+  const Resource* found = FindResource(actor, key);
+  const Resource& resource = found != nullptr ? *found : AddResource(actor, key);
+  Request& request = AddRequest(actor, txn, key, resource, grant.mode, Scope::kTransaction);
+  request.count = grant.count;
+  request.token = grant.token;
+  request.since_us = grant.since_us;
+  Holders(actor, resource).Append(request);
+  actor.Commit();
+  return request;
+}
+
 const Resource* RemoveRequest(Actor& actor, const Request& request) {
   const Resource& resource = actor[request.resource];
   const Txn& txn = actor[request.txn];

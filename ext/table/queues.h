@@ -65,6 +65,15 @@ struct Answer {
 // Rules 1 and 2.
 Answer Ask(Actor& actor, const Txn& txn, const Key& key, Mode mode, Scope scope, Reach reach);
 
+struct PastGrant {
+  Mode mode = Mode::kX;
+  std::uint32_t count = 1;
+  Token token = 0;
+  std::int64_t since_us = 0;
+};
+// Puts a named transaction's hold back in a file that nobody else uses yet, and checks no rule.
+const Request& RestoreHold(Actor& actor, const Txn& txn, const Key& key, const PastGrant& grant);
+
 // Removes a hold or a wait whatever its count. Returns its resource where others still wait for
 // it, and the caller then owes them GrantWaiters().
 const Resource* RemoveRequest(Actor& actor, const Request& request);

@@ -69,6 +69,44 @@ struct Chunk {
 };
 using Blob = Ref<Chunk>;
 
+// Byte strings in order of arrival. Guarded by the graph latch.
+struct JournalEntry {
+  Links<JournalEntry> links;
+  std::int64_t id = 0;
+  Blob bytes;
+  std::uint32_t size = 0;
+};
+struct Journal {
+  List<JournalEntry> entries;
+  std::uint32_t count = 0;
+  std::uint64_t total_bytes = 0;
+  std::int64_t last_id = 0;
+};
+
+constexpr std::size_t kMessageKinds = 16;
+
+// Messages between sites. Guarded by the graph latch.
+struct Mail {
+  // Those that are pending. An entry's id is its message's.
+  Journal for_detectors;
+  Journal for_others;
+  Journal recent;
+  mutable std::int64_t last_id = 0;
+  mutable std::array<std::int64_t, kMessageKinds> sent{};
+};
+
+// What the detectors keep between calls. Guarded by the graph latch.
+struct Searches {
+  std::array<Blob, kMaxSites> states;
+  mutable bool has_states = false;
+  // A message or a state found no room.
+  mutable bool lost_some = false;
+  mutable std::uint64_t last_round = 0;
+  // When the search that is under way began, and its messages since its last victim.
+  mutable std::int64_t began_ns = 0;
+  mutable std::int64_t messages = 0;
+};
+
 // Holds the number of the slot that has it, counted from 1, or 0.
 struct Latch {
   mutable std::atomic<std::uint32_t> holder;
@@ -127,7 +165,10 @@ static_assert(sizeof(Resource) == 32 && sizeof(Request) == 64);
 enum class TxnKind : std::uint8_t { kConnection, kNamed };
 
 // What is left to do to a transaction. It takes many steps, so it is noted for whoever repairs.
-enum class Chore : std::uint8_t { kNone, kDropWaits, kDropAll, kRestart, kEnd };
+enum class Chore : std::uint8_t { kNone, kDropWaits, kDropAll, kRestart, kEnd, kRefuseWaiters };
+
+// How far a named transaction is in two-phase commit. It is on disk from kPrepared on.
+enum class Phase : std::uint8_t { kOpen, kPreparing, kPrepared, kInDoubt };
 
 struct Txn {
   // A connection changes this group without the graph latch, so its slot's latch guards it.
@@ -151,6 +192,7 @@ struct Txn {
   TxnId id = 0;
   TxnKind kind = TxnKind::kNamed;
   Chore chore = Chore::kNone;
+  Phase phase = Phase::kOpen;
   HashLink<Txn> by_id;
   HashLink<Txn> by_name;
   Links<Txn> of_space;
@@ -158,6 +200,9 @@ struct Txn {
   std::uint32_t wait_count = 0;
   std::int64_t priority = 0;
   Blob abort_detail;
+  Blob note;
+  // Its queued requests that were refused for a holder in doubt.
+  Journal refusals;
   // The connection that it ends with. A named one is in that slot's `named`, or with no such
   // connection in the header's `detached`.
   Ref<Slot> owner;

@@ -16,10 +16,13 @@ void MakeRoomForTxn(Actor& actor) {
   TxnsByName(actor).MakeRoom();
 }
 
-void Register(Actor& actor, const Txn& txn) {
+void Register(Actor& actor, const Txn& txn, TxnId id = 0) {
   const Header& header = actor.header();
   actor.Add(header.last_txn, 1);
-  actor.Set(txn.id, header.last_txn);
+  // Two files can draw the same high bits.
+  if (id >> kSerialBits == header.last_txn >> kSerialBits)
+    actor.Set(header.last_txn, std::max(id, header.last_txn));
+  actor.Set(txn.id, id != 0 ? id : header.last_txn);
   txn.since_us = os::WallUs();
   TxnsById(actor).Insert(txn, Hash(header, txn.id));
   TxnsByName(actor).Insert(txn, Hash(header, txn.name.view()));
@@ -66,13 +69,13 @@ void AddOwnTxn(Actor& actor) {
   actor.Commit();
 }
 
-const Txn& AddNamedTxn(Actor& actor, std::string_view name, const Slot* owner) {
+const Txn& AddNamedTxn(Actor& actor, std::string_view name, const Slot* owner, TxnId id) {
   MakeRoomForTxn(actor);
   Txn& txn = New<Txn>(actor, actor.header().arena);
   txn.name = Label::Of(name);
   txn.timestamp = NextTimestamp(actor.header());
   if (owner != nullptr) txn.owner = actor.RefOf(*owner);
-  Register(actor, txn);
+  Register(actor, txn, id);
   NamedTxnsOf(actor, owner).Append(txn);
   return txn;
 }
@@ -93,6 +96,7 @@ void SetLeader(Actor& actor, const Txn& txn, const Txn* leader) {
 
 void RemoveTxn(Actor& actor, const Txn& txn) {
   if (txn.abort_detail) WriteBlob(actor, txn.abort_detail, {});
+  if (txn.note) WriteBlob(actor, txn.note, {});
   SetLeader(actor, txn, nullptr);
   TxnsById(actor).Remove(txn);
   TxnsByName(actor).Remove(txn);

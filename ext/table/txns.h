@@ -37,8 +37,8 @@ inline Timestamp NextTimestamp(const Header& header) {
 // Starts the transaction in the actor's own slot.
 void AddOwnTxn(Actor& actor);
 // Leaves the step open, so that the caller's own fields are part of it. With no owner it is
-// detached.
-const Txn& AddNamedTxn(Actor& actor, std::string_view name, const Slot* owner);
+// detached. An id is given only for one that began elsewhere or before this file.
+const Txn& AddNamedTxn(Actor& actor, std::string_view name, const Slot* owner, TxnId id = 0);
 void SetOwner(Actor& actor, const Txn& named, const Slot* owner);
 // A null leader makes it a node of its own again.
 void SetLeader(Actor& actor, const Txn& txn, const Txn* leader);

@@ -1,0 +1,30 @@
+#pragma once
+
+// Preparing a named transaction, and ending one. No latch may be held in any of these.
+//
+// The durable file decides whether a transaction is prepared, and the side file follows. Between
+// the two the transaction is *in transit*: the header names it, and nothing may change it or take
+// its locks. Whoever moves it has the durable file to itself, so there is one at most. Where the
+// mover dies or fails, the next to want the graph latch reads the durable file and concludes.
+
+#include <optional>
+#include <string_view>
+
+#include "space/prepared_store.h"
+#include "space/session.h"
+
+namespace lockgraph::space {
+
+// Its holds and the note are on disk when this returns.
+void PrepareTxn(Session& session, std::string_view name, std::string_view note);
+
+// Puts a prepared transaction in doubt, unless it is already.
+void AbandonTxn(Session& session, std::string_view name);
+
+// Ends a named transaction. For a prepared one, the resolution is first recorded on disk.
+void ResolveTxn(Session& session, std::string_view name, Resolution resolution);
+
+// How the last prepared transaction of this name ended, while that is remembered.
+std::optional<Resolved> RecallResolution(Session& session, std::string_view name);
+
+}  // namespace lockgraph::space

@@ -1,0 +1,57 @@
+#pragma once
+
+// Prepared transactions in the durable file. docs/prepared.md describes the tables.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "space/durable.h"
+#include "table/actor.h"
+#include "table/queues.h"
+
+namespace lockgraph::space {
+
+enum class Resolution : std::uint8_t { kCommit, kRollback };
+
+struct Resolved {
+  TxnId txn = 0;
+  Resolution resolution = Resolution::kCommit;
+};
+
+// A copy that can be written with no latch held.
+struct PreparedTxn {
+  struct Hold {
+    SiteId site = kLocalSite;
+    std::string name;
+    table::PastGrant grant;
+  };
+  TxnId id = 0;
+  std::string name;
+  std::string note;
+  VictimKey key;
+  SiteId home = kNoSite;
+  std::int64_t since_us = 0;
+  std::vector<Hold> holds;
+};
+
+// Needs the graph latch.
+PreparedTxn CopyPrepared(table::Actor& actor, const table::Txn& txn);
+
+// The caller commits these two.
+void StorePrepared(const Durable& durable, const PreparedTxn& txn);
+// Replaces the transaction with a record of how it ended. Only the latest such are kept.
+void StoreResolution(const Durable& durable, TxnId id, std::string_view name,
+                     Resolution resolution);
+
+bool IsStored(const Durable& durable, TxnId id);
+bool IsResolved(const Durable& durable, TxnId id);
+std::optional<Resolved> FindResolved(const Durable& durable, std::string_view name);
+
+// Puts each in a fresh side file, in doubt, with its id, timestamp and tokens. The token floor and
+// the sites must be there already.
+void RestorePrepared(table::Actor& actor, const Durable& durable);
+
+}  // namespace lockgraph::space
