@@ -87,7 +87,8 @@ std::string FindExtension() {
   namespace fs = std::filesystem;
   if (!ExtensionPath().empty()) return fs::absolute(ExtensionPath());
   const fs::path prefix = fs::read_symlink("/proc/self/exe").parent_path().parent_path();
-  return prefix / "lockgraph.so";
+  const fs::path built = prefix / "lockgraph.so";
+  return fs::exists(built) ? built : prefix / "lib" / "lockgraph.so";
 }
 
 // A thousand connections need more descriptors than the usual soft limit.

@@ -1,0 +1,37 @@
+# `cmake --install`, and CPack's .deb and .tar.gz packages.
+
+# `.load lockgraph` asks the loader for lockgraph.so. Outside /usr/lib the loader knows only what
+# ldconfig lists, which is files named lib*, each under its SONAME.
+target_link_options(lockgraph PRIVATE LINKER:-soname,lockgraph.so)
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME lockgraph)
+set(link ${PROJECT_BINARY_DIR}/install/lockgraph.so)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/install)
+file(CREATE_LINK liblockgraph.so ${link} SYMBOLIC)
+install(PROGRAMS $<TARGET_FILE:lockgraph> DESTINATION lib RENAME liblockgraph.so)
+install(FILES ${link} DESTINATION lib)
+install(DIRECTORY sql DESTINATION share/lockgraph)
+install(FILES README.md DESTINATION share/doc/lockgraph)
+install(DIRECTORY docs DESTINATION share/doc/lockgraph)
+if(TARGET lockgraph-cli)
+  install(TARGETS lockgraph-cli DESTINATION bin)
+endif()
+# A package of its own, as it depends on the peers' libraries.
+if(TARGET lockgraph-bench)
+  install(TARGETS lockgraph-bench DESTINATION bin COMPONENT bench)
+endif()
+
+set(CPACK_GENERATOR DEB TGZ)
+set(CPACK_PACKAGE_CONTACT "The lockgraph project")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Lock manager with deadlock detection for SQLite")
+set(CPACK_PACKAGE_FILE_NAME lockgraph-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEB_COMPONENT_INSTALL ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION database)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_LOCKGRAPH_PACKAGE_NAME lockgraph)
+set(CPACK_DEBIAN_LOCKGRAPH_PACKAGE_SUGGESTS "sqlite3, graphviz")
+set(CPACK_DEBIAN_LOCKGRAPH_DESCRIPTION "The loadable extension, the lockgraph program and examples.")
+set(CPACK_DEBIAN_BENCH_PACKAGE_DEPENDS "lockgraph (= ${PROJECT_VERSION})")
+set(CPACK_DEBIAN_BENCH_DESCRIPTION "Benchmarks of lockgraph beside other lock managers.")
+include(CPack)

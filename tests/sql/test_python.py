@@ -1,0 +1,106 @@
+"""The Python package, over the extension that was just built."""
+
+import signal
+import sqlite3
+import sys
+
+import pytest
+
+from harness import CODES, EXTENSION, ROOT
+
+sys.path.insert(0, str(ROOT / "python"))
+import lockgraph  # noqa: E402
+
+IMPORT = f"""
+import sys
+sys.path.insert(0, {str(ROOT / "python")!r})
+import lockgraph
+"""
+
+
+def held(db):
+    return db.rows("SELECT name, mode FROM lock_table WHERE state = 'granted'")
+
+
+@pytest.fixture
+def connection(space, monkeypatch):
+    """With Python's defaults, and rows that are not tuples."""
+    monkeypatch.setattr(lockgraph, "loadable_path", lambda: str(EXTENSION))
+    connection = sqlite3.connect(space.path)
+    connection.row_factory = lambda cursor, row: {"row": row}
+    lockgraph.load(connection)
+    yield connection
+    connection.close()
+
+
+def test_a_block_holds_its_lock_and_nests(connection, db):
+    with lockgraph.lock(connection, "a", mode="shared") as token:
+        with lockgraph.lock(connection, "a"):
+            assert held(db) == [("a", "S"), ("a", "X")]
+        assert held(db) == [("a", "S")] and db.call("lock_check", "a", token) == 1
+    assert held(db) == []
+
+
+def test_an_exception_releases_and_passes_unchanged(connection, db):
+    with pytest.raises(sqlite3.OperationalError, match="no such table") as caught:
+        with lockgraph.lock(connection, "a"):
+            connection.execute("SELECT * FROM missing")
+    assert caught.type is sqlite3.OperationalError and held(db) == []
+
+
+def test_a_timeout_is_typed_and_keeps_its_code(connection, db):
+    db.call("lock_acquire", "a")
+    with pytest.raises(lockgraph.Timeout, match="within 5 ms") as caught:
+        with lockgraph.lock(connection, "a", timeout_ms=5):
+            pytest.fail("it has no lock")
+    assert caught.value.sqlite_errorcode == sqlite3.SQLITE_ERROR
+
+
+def test_a_deadlock_unwinds_the_victims_blocks(connection, space, db):
+    older = space.process()
+    older.call("lock_acquire", "a")
+    with pytest.raises(lockgraph.Deadlock), lockgraph.lock(connection, "b"):
+        older.start("SELECT lock_acquire('b')")
+        db.wait_for_waiters(1)
+        with lockgraph.lock(connection, "a"):
+            pytest.fail("it has no lock")
+    assert older.result() > 0
+
+
+def test_a_block_that_lost_its_lock_says_so(connection, db):
+    with pytest.raises(lockgraph.Killed), lockgraph.lock(connection, "a"):
+        db.call("lock_kill", db.value("SELECT txn FROM lock_table"))
+
+
+@pytest.mark.parametrize("word", CODES)
+def test_each_error_word_has_its_class(word):
+    with pytest.raises(lockgraph.Error) as caught, lockgraph.typed_errors():
+        raise sqlite3.OperationalError(f"lockgraph: {word}: why")
+    assert caught.type is getattr(lockgraph, word.title().replace("_", ""))
+    assert issubclass(caught.type, lockgraph.Aborted) == (CODES[word] == sqlite3.SQLITE_ABORT)
+
+
+def test_ctrl_c_ends_a_wait(space, db):
+    db.call("lock_acquire", "a")
+    waiter = space.process(prefix=["env", "--default-signal"])
+    waiter.start_python(IMPORT + """
+try:
+    with lockgraph.lock(db, "a"):
+        result = "granted"
+except KeyboardInterrupt:
+    result = "interrupted"
+""")
+    db.wait_for_waiters(1)
+    waiter.popen.send_signal(signal.SIGINT)
+    assert waiter.result() == "interrupted"
+    db.wait_for_waiters(0)
+
+
+def test_load_leaves_the_loading_of_extensions_off(connection):
+    with pytest.raises(sqlite3.OperationalError, match="not authorized"):
+        connection.execute("SELECT load_extension('other')")
+
+
+def test_a_python_that_cannot_load_extensions_is_told_what_to_do():
+    with pytest.raises(sqlite3.NotSupportedError, match="--enable-loadable-sqlite-extensions"):
+        lockgraph.load(object())
