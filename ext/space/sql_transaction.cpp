@@ -48,8 +48,16 @@ void CheckMayCommit(Session& session) {
   if (UntoldAbort(session) != Cause::kNone) UnderGraphLatch(session, [&] { ReportAbort(session); });
 }
 
-void EndSqlTransaction(Session& session) {
-  session.told_abort.reset();
+bool HasLastingHolds(Session& session) {
+  return table::Latched(session, session.slot().latch, [&] {
+    for (const Request& hold : table::RequestsOf(session, session.own())) {
+      if (hold.scope == Scope::kConnection) return true;
+    }
+    return false;
+  });
+}
+
+void GiveBackAll(Session& session) {
   UnlessHoldsAreGone(session, [&] { ReleaseAll(session, Scope::kTransaction); });
 }
 

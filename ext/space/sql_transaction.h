@@ -9,8 +9,8 @@ namespace lockgraph::space {
 // May this connection commit? Raises the abort that says no, as often as it is asked.
 void CheckMayCommit(Session& session);
 
-// Frees the transaction-scoped holds. An abort stays for the next lock call to report.
-void EndSqlTransaction(Session& session);
+// Whether it has a hold that outlasts any transaction.
+bool HasLastingHolds(Session& session);
 
 // After a rollback, clears an abort that the connection has not been told of. One that took its
 // holds stays where the connection may believe in holds that outlast the transaction.
@@ -19,5 +19,7 @@ void ClearAbortAtRollback(Session& session, bool had_lasting_holds);
 // Gives up one hold where no statement could take an error: it reports no abort, and works at a
 // site that is down. The mode must be given.
 void GiveBack(Session& session, const HoldSpec& hold);
+// The same for all of its transaction-scoped holds.
+void GiveBackAll(Session& session);
 
 }  // namespace lockgraph::space

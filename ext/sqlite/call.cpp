@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "space/sites.h"
+#include "sqlite/transaction.h"
 #include "store/database.h"
 
 namespace lockgraph::sqlite {
@@ -42,6 +43,7 @@ void RunFunction(sqlite3_context* context, int count, sqlite3_value** arguments)
     function.run(call);
   } catch (...) {
     const Failure failure = CurrentFailure();
+    if (failure.code == SQLITE_ABORT) binding.connection->transaction().AfterAbort();
     sqlite3_result_error(context, failure.message, -1);
     sqlite3_result_error_code(context, failure.code);
   }
@@ -57,8 +59,10 @@ void RegisterFunctions(const std::shared_ptr<Connection>& connection,
     if (sqlite3_create_function_v2(
             connection->db(), name.c_str(), -1,
             SQLITE_UTF8 | (function.only_reads ? 0 : SQLITE_DIRECTONLY),
-            new Binding{connection, function, CountParameters(function)}, RunFunction, nullptr,
-            nullptr, [](void* binding) { delete static_cast<Binding*>(binding); }) != SQLITE_OK) {
+            new Binding{connection, function, CountParameters(function)},
+            function.finish == nullptr ? RunFunction : nullptr,
+            function.finish != nullptr ? RunFunction : nullptr, function.finish,
+            [](void* binding) { delete static_cast<Binding*>(binding); }) != SQLITE_OK) {
       store::FailSql(connection->db(), Concat("cannot register ", name));
     }
   }

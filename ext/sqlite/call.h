@@ -22,6 +22,8 @@ struct Function {
   void (*run)(Call&);
   // Only then may a stored view or trigger call it.
   bool only_reads = false;
+  // Makes it an aggregate, for which `run` takes each row.
+  void (*finish)(sqlite3_context*) = nullptr;
 };
 
 // Raises `io` where SQLite refuses.

@@ -1,5 +1,8 @@
 #include "sqlite/connection.h"
 
+#include "space/moving.h"
+#include "sqlite/transaction.h"
+#include "sqlite/write_queue.h"
 #include "store/database.h"
 
 namespace lockgraph::sqlite {
@@ -11,11 +14,37 @@ std::string DatabasePath(sqlite3* db, const char* schema) {
   return path == nullptr || (vfs != nullptr && vfs == sqlite3_vfs_find("memdb")) ? "" : path;
 }
 
+Connection::Connection(sqlite3* db)
+    : db_(db),
+      transaction_(std::make_unique<Transaction>(*this)),
+      write_queue_(std::make_unique<WriteQueue>(*this)) {}
+
+Connection::~Connection() = default;
+
+table::Interrupted Connection::Interruption() const {
+  return [db = db_] { return store::IsInterrupted(db); };
+}
+
+std::shared_ptr<space::Space> Connection::OpenSpace(const std::string& database_path) const {
+  return space::Space::Open(database_path.empty() ? DatabasePath(db_, "main") : database_path,
+                            Interruption());
+}
+
 void Connection::JoinSpace(std::int64_t patience_ns) {
   session_.reset();
-  const table::Interrupted interrupted = [db = db_] { return store::IsInterrupted(db); };
-  session_ = std::make_unique<space::Session>(
-      space::Space::Open(DatabasePath(db_, "main"), interrupted), interrupted, patience_ns);
+  session_ = std::make_unique<space::Session>(OpenSpace(space_path_), Interruption(), patience_ns);
+}
+
+void Connection::UseSpace(const std::string& database_path) {
+  if (database_path.empty() && space_path_.empty()) return;
+  std::shared_ptr<space::Space> space = OpenSpace(database_path);
+  std::string real_path = database_path.empty() ? "" : space->database().value().real_path;
+  if (!HasJoined()) {
+    session_ = std::make_unique<space::Session>(std::move(space), Interruption());
+  } else if (space != session_->space) {
+    session_ = MoveSession(session(), std::move(space));
+  }
+  space_path_ = std::move(real_path);
 }
 
 }  // namespace lockgraph::sqlite

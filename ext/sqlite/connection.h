@@ -10,6 +10,8 @@
 namespace lockgraph::sqlite {
 
 class Reading;
+class Transaction;
+class WriteQueue;
 
 // Empty for a database that is not a file, though the memdb file system gives it a name.
 std::string DatabasePath(sqlite3* db, const char* schema);
@@ -18,7 +20,8 @@ std::string DatabasePath(sqlite3* db, const char* schema);
 // in it, so it ends when the connection closes.
 class Connection {
  public:
-  explicit Connection(sqlite3* db) : db_(db) {}
+  explicit Connection(sqlite3* db);
+  ~Connection();
 
   [[nodiscard]] sqlite3* db() const { return db_; }
 
@@ -32,6 +35,25 @@ class Connection {
     return *session_;
   }
 
+  [[nodiscard]] bool HasJoined() const { return session_ && !session_->IsInherited(); }
+
+  // For SQLite's callbacks that can take no error. Returns false where `body` raised.
+  template <typename Body>
+  bool IfJoined(Body&& body) noexcept {
+    try {
+      if (HasJoined()) body(session());
+      return true;
+    } catch (...) {
+      return false;
+    }
+  }
+
+  // An empty path means the main database's.
+  void UseSpace(const std::string& database_path);
+
+  [[nodiscard]] Transaction& transaction() const { return *transaction_; }
+  [[nodiscard]] WriteQueue& write_queue() const { return *write_queue_; }
+
   // The `timeout_ms` setting.
   std::int64_t timeout_ns = os::kForeverNs;
   // What the statements that are running have read.
@@ -40,10 +62,16 @@ class Connection {
   int edge_reads = 0;
 
  private:
+  [[nodiscard]] table::Interrupted Interruption() const;
+  [[nodiscard]] std::shared_ptr<space::Space> OpenSpace(const std::string& database_path) const;
   void JoinSpace(std::int64_t patience_ns);
 
   sqlite3* db_;
+  // The database that lock_use_space() has named, if any.
+  std::string space_path_;
   std::unique_ptr<space::Session> session_;
+  std::unique_ptr<Transaction> transaction_;
+  std::unique_ptr<WriteQueue> write_queue_;
 };
 
 }  // namespace lockgraph::sqlite

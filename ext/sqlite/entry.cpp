@@ -1,6 +1,7 @@
 #include <map>
 
 #include "sqlite/features.h"
+#include "sqlite/transaction.h"
 
 namespace lockgraph::sqlite {
 namespace {
@@ -30,6 +31,7 @@ void Load(sqlite3* db) {
   });
   for (const auto group : kFunctionGroups) RegisterFunctions(connection, group());
   for (const auto group : kTableGroups) RegisterTables(connection, group());
+  connection->transaction().enlistment().Register(connection);
   const auto guard = os::HoldOffForks();
   Loaded()[db] = connection;
 }

@@ -10,6 +10,8 @@
 namespace lockgraph::sqlite {
 
 std::span<const Function> LockFunctions();
+std::span<const Function> ApplicationFunctions();
+std::span<const Function> CompatibleFunctions();
 std::span<const Function> NamedTxnFunctions();
 std::span<const Function> PreparedFunctions();
 std::span<const Function> ConfigFunctions();
@@ -26,6 +28,8 @@ std::span<const Table> MessageTables();
 // clang-format off
 inline constexpr std::array kFunctionGroups = {
     LockFunctions,
+    ApplicationFunctions,
+    CompatibleFunctions,
     NamedTxnFunctions,
     PreparedFunctions,
     ConfigFunctions,

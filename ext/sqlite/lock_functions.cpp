@@ -1,28 +1,31 @@
 // The connection's own locks.
 
-#include "space/acquire.h"
 #include "space/holds.h"
 #include "space/named.h"
 #include "sqlite/features.h"
+#include "sqlite/transaction.h"
 
 namespace lockgraph::sqlite {
 namespace {
 
-void AcquireOwn(Call& call, std::int64_t default_ns, space::OnTimeout on_timeout) {
+void AcquireOwn(Call& call, Scope scope, std::int64_t default_ns, space::OnTimeout on_timeout) {
   const std::string_view name = call.Name(0);
   const std::int64_t timeout_ns = call.Timeout(1, default_ns);
   const Mode mode = call.OptionalMode(2).value_or(Mode::kX);
   space::Session& session = call.connection().session(timeout_ns);
-  const space::LockSpec lock = {name, call.Site(3), mode};
-  session.own().rows = sqlite3_total_changes64(call.connection().db());
-  call.Return(space::Acquire(session, lock, timeout_ns, on_timeout));
+  const space::LockSpec lock = {name, call.Site(3), mode, scope};
+  call.Return(call.connection().transaction().Acquire(session, lock, timeout_ns, on_timeout));
 }
 
+template <Scope kScope>
 void LockAcquire(Call& call) {
-  AcquireOwn(call, call.connection().timeout_ns, space::OnTimeout::kRaise);
+  AcquireOwn(call, kScope, call.connection().timeout_ns, space::OnTimeout::kRaise);
 }
 
-void LockTry(Call& call) { AcquireOwn(call, 0, space::OnTimeout::kReturnZero); }
+template <Scope kScope>
+void LockTry(Call& call) {
+  AcquireOwn(call, kScope, 0, space::OnTimeout::kReturnZero);
+}
 
 void LockRelease(Call& call) {
   const space::HoldSpec hold = {call.Name(0), call.Site(2), call.OptionalMode(1)};
@@ -48,8 +51,10 @@ void LockJoin(Call& call) {
 }
 
 constexpr auto kLockFunctions = std::to_array<Function>({
-    {"lock_acquire(name, timeout_ms, mode, site)", 1, LockAcquire},
-    {"lock_try(name, timeout_ms, mode, site)", 1, LockTry},
+    {"lock_acquire(name, timeout_ms, mode, site)", 1, LockAcquire<Scope::kConnection>},
+    {"lock_try(name, timeout_ms, mode, site)", 1, LockTry<Scope::kConnection>},
+    {"lock_acquire_xact(name, timeout_ms, mode, site)", 1, LockAcquire<Scope::kTransaction>},
+    {"lock_try_xact(name, timeout_ms, mode, site)", 1, LockTry<Scope::kTransaction>},
     {"lock_release(name, mode, site)", 1, LockRelease},
     {"lock_release_all()", 0, LockReleaseAll},
     {"lock_check(name, token, site)", 2, LockCheck, true},

@@ -42,4 +42,18 @@ struct Failure {
 };
 Failure CurrentFailure() noexcept;
 
+// Runs a virtual table's method, and returns its status.
+template <typename Body>
+int Guarded(char*& message, Body&& body) noexcept {
+  try {
+    body();
+    return SQLITE_OK;
+  } catch (...) {
+    const Failure failure = CurrentFailure();
+    sqlite3_free(message);
+    message = sqlite3_mprintf("%s", failure.message);
+    return failure.code;
+  }
+}
+
 }  // namespace lockgraph::sqlite

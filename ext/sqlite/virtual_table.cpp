@@ -40,19 +40,6 @@ const TableBinding& BindingOf(sqlite3_vtab* table) {
   return static_cast<OpenTable*>(table)->binding;
 }
 
-template <typename Body>
-int Guarded(char*& message, Body&& body) noexcept {
-  try {
-    body();
-    return SQLITE_OK;
-  } catch (...) {
-    const Failure failure = CurrentFailure();
-    sqlite3_free(message);
-    message = sqlite3_mprintf("%s", failure.message);
-    return failure.code;
-  }
-}
-
 int ConnectTable(sqlite3* db, void* data, int /*count*/, const char* const* /*arguments*/,
                  sqlite3_vtab** out, char** message) {
   const auto& binding = *static_cast<const TableBinding*>(data);

@@ -21,11 +21,9 @@ WriteTurn::WriteTurn(Connection& connection, const char* schema, std::int64_t ti
 
 WriteTurn::~WriteTurn() {
   if (name_.empty()) return;
-  try {
-    space::GiveBack(connection_.session(), {name_, {}, Mode::kX, Scope::kFileLock});
-  } catch (...) {
-    // The table is out of reach, so the turn ends with the connection.
-  }
+  connection_.IfJoined([&](space::Session& session) {
+    space::GiveBack(session, {name_, {}, Mode::kX, Scope::kFileLock});
+  });
 }
 
 }  // namespace lockgraph::sqlite

@@ -1,0 +1,68 @@
+// lock_queue_writes, lock_claim and lock_use_space.
+
+#include <filesystem>
+#include <new>
+
+#include "space/holders.h"
+#include "sqlite/features.h"
+#include "sqlite/transaction.h"
+#include "sqlite/write_queue.h"
+
+namespace lockgraph::sqlite {
+namespace {
+
+void LockQueueWrites(Call& call) {
+  Connection& connection = call.connection();
+  connection.write_queue().Start(call.Timeout(0, connection.timeout_ns));
+  call.Return(1);
+}
+
+// The aggregate's state, which SQLite fills with zeros.
+struct Claim {
+  sqlite3_value* value;
+};
+
+void ClaimRow(Call& call) {
+  auto* claim = static_cast<Claim*>(sqlite3_aggregate_context(call.context(), sizeof(Claim)));
+  if (claim == nullptr) throw std::bad_alloc();
+  if (claim->value != nullptr) return;
+  const space::LockSpec lock = {call.Name(0), {}, call.OptionalMode(1).value_or(Mode::kX)};
+  if (HoldsItself(call.session(), lock.name)) return;
+  // Copied first, so that running out of memory leaves no lock that nobody knows of.
+  const auto free_value = [](sqlite3_value* value) { sqlite3_value_free(value); };
+  std::unique_ptr<sqlite3_value, decltype(free_value)> copy(sqlite3_value_dup(call.value(0)));
+  if (!copy) throw std::bad_alloc();
+  if (call.connection().transaction().Acquire(lock, 0, space::OnTimeout::kReturnZero) != 0) {
+    claim->value = copy.release();
+  }
+}
+
+void ReturnClaim(sqlite3_context* context) {
+  const auto* claim = static_cast<Claim*>(sqlite3_aggregate_context(context, 0));
+  if (claim == nullptr || claim->value == nullptr) return;
+  sqlite3_result_value(context, claim->value);
+  sqlite3_value_free(claim->value);
+}
+
+void LockUseSpace(Call& call) {
+  const std::string path(call.Bytes(0).value_or(""));
+  std::error_code ignored;
+  if (!call.IsNull(0) &&
+      (path.find('\0') != std::string::npos || !std::filesystem::is_regular_file(path, ignored))) {
+    call.Refuse(0, "must name a database file that exists");
+  }
+  call.connection().UseSpace(path);
+  call.Return(1);
+}
+
+constexpr auto kApplicationFunctions = std::to_array<Function>({
+    {"lock_queue_writes(timeout_ms)", 0, LockQueueWrites},
+    {.usage = "lock_claim(name, mode)", .required = 1, .run = ClaimRow, .finish = ReturnClaim},
+    {"lock_use_space(database_path)", 1, LockUseSpace},
+});
+
+}  // namespace
+
+std::span<const Function> ApplicationFunctions() { return kApplicationFunctions; }
+
+}  // namespace lockgraph::sqlite

@@ -1,0 +1,103 @@
+#include "sqlite/transaction.h"
+
+#include "os/failure_point.h"
+#include "space/sql_transaction.h"
+
+namespace lockgraph::sqlite {
+
+Token Transaction::AcquireWithin(space::Session& session, const space::LockSpec& lock,
+                                 std::int64_t timeout_ns, space::OnTimeout on_timeout) {
+  if (unfinished_ && !enlistment_.enlisted() && !enlistment_.MayBeOpen()) OnEnd(true);
+  if (session.told_abort) space::CheckMayCommit(session);
+  if (lock.scope == Scope::kConnection) {
+    // The lock needs no enlistment; only the veto does.
+    if (IsOpen()) TryEnlist(session);
+    had_lasting_holds_ = true;
+    return space::Acquire(session, lock, timeout_ns, on_timeout);
+  }
+  if (!IsOpen()) {
+    Fail(Cause::kInvalid, "no SQL transaction is open, so ", Quote(lock.name),
+         " would be released at once; run BEGIN first, or use a lock that lasts until released");
+  }
+  Enlist(session);
+  const Token token = space::Acquire(session, lock, timeout_ns, on_timeout);
+  if (token != 0 && !savepoints_.empty()) {
+    taken_.push_back(
+        {std::string(lock.name), lock.site.id, std::string(lock.site.name), lock.mode});
+  }
+  return token;
+}
+
+void Transaction::Enlist(space::Session& session) {
+  if (enlistment_.enlisted()) return;
+  enlistment_.Enlist();
+  had_lasting_holds_ = space::HasLastingHolds(session);
+}
+
+bool Transaction::TryEnlist(space::Session& session) {
+  try {
+    Enlist(session);
+    return true;
+  } catch (const Error& error) {
+    if (error.cause() == Cause::kInterrupted) throw;
+    return false;
+  }
+}
+
+void Transaction::AfterAbort() noexcept {
+  connection_.IfJoined([&](space::Session& session) {
+    if (session.told_abort && !(IsOpen() && TryEnlist(session))) session.told_abort.reset();
+  });
+}
+
+void Transaction::ForgetFrom(int level) noexcept {
+  while (!savepoints_.empty() && savepoints_.back().level >= level) savepoints_.pop_back();
+  if (savepoints_.empty()) taken_.clear();
+}
+
+void Transaction::OnSavepoint(int level) {
+  ForgetFrom(level);
+  savepoints_.push_back({level, taken_.size()});
+}
+
+void Transaction::OnRelease(int level) noexcept { ForgetFrom(level); }
+
+void Transaction::OnRollbackTo(int level) noexcept {
+  ForgetFrom(level + 1);
+  // A hold that cannot be given back now goes when the transaction ends.
+  connection_.IfJoined([&](space::Session& session) {
+    if (savepoints_.empty() || savepoints_.back().level != level) {
+      ForgetFrom(0);
+      if (!unfinished_) space::GiveBackAll(session);
+      return;
+    }
+    while (taken_.size() > savepoints_.back().taken) {
+      const Taken last = std::move(taken_.back());
+      taken_.pop_back();
+      space::GiveBack(session,
+                      {last.name, {last.site, last.site_name}, last.mode, Scope::kTransaction});
+    }
+  });
+}
+
+void Transaction::OnCommitting() {
+  if (connection_.HasJoined()) space::CheckMayCommit(connection_.session());
+  os::FailurePoint("commit.allowed");
+}
+
+void Transaction::OnEnd(bool committed) noexcept {
+  os::FailurePoint("transaction.ended");
+  ForgetFrom(0);
+  unfinished_ = !connection_.IfJoined([&](space::Session& session) {
+    session.told_abort.reset();
+    space::GiveBackAll(session);
+    if (!committed) space::ClearAbortAtRollback(session, had_lasting_holds_);
+  });
+}
+
+void Transaction::OnLostTouch() noexcept {
+  ForgetFrom(0);
+  unfinished_ = true;
+}
+
+}  // namespace lockgraph::sqlite

@@ -1,0 +1,75 @@
+#pragma once
+
+// Binds a connection's locks to its SQL transaction: it frees the transaction-scoped ones, and
+// keeps an aborted connection from committing.
+
+#include <string>
+#include <vector>
+
+#include "space/acquire.h"
+#include "sqlite/connection.h"
+#include "sqlite/enlistment.h"
+
+namespace lockgraph::sqlite {
+
+class Transaction final : Enlistment::Listener {
+ public:
+  explicit Transaction(Connection& connection)
+      : connection_(connection), enlistment_(connection.db(), *this) {}
+
+  Enlistment& enlistment() { return enlistment_; }
+
+  // space::Acquire() for an SQL function, in either scope.
+  Token Acquire(const space::LockSpec& lock, std::int64_t timeout_ns, space::OnTimeout on_timeout) {
+    return Acquire(connection_.session(timeout_ns), lock, timeout_ns, on_timeout);
+  }
+  Token Acquire(space::Session& session, const space::LockSpec& lock, std::int64_t timeout_ns,
+                space::OnTimeout on_timeout) {
+    session.own().rows = sqlite3_total_changes64(connection_.db());
+    if (lock.scope == Scope::kConnection && !unfinished_ && !session.told_abort && !IsOpen()) {
+      return space::Acquire(session, lock, timeout_ns, on_timeout);
+    }
+    return AcquireWithin(session, lock, timeout_ns, on_timeout);
+  }
+
+  // Call once an abort has been raised. An open transaction can then no longer commit.
+  void AfterAbort() noexcept;
+
+ private:
+  struct Taken {
+    std::string name;
+    SiteId site;
+    std::string site_name;
+    Mode mode;
+  };
+  struct Savepoint {
+    int level;
+    std::size_t taken;
+  };
+
+  [[nodiscard]] bool IsOpen() const { return sqlite3_get_autocommit(connection_.db()) == 0; }
+  Token AcquireWithin(space::Session& session, const space::LockSpec& lock, std::int64_t timeout_ns,
+                      space::OnTimeout on_timeout);
+  void Enlist(space::Session& session);
+  bool TryEnlist(space::Session& session);
+  void ForgetFrom(int level) noexcept;
+
+  void OnSavepoint(int level) override;
+  void OnRelease(int level) noexcept override;
+  void OnRollbackTo(int level) noexcept override;
+  void OnCommitting() override;
+  void OnEnd(bool committed) noexcept override;
+  void OnLostTouch() noexcept override;
+
+  Connection& connection_;
+  Enlistment enlistment_;
+  // Those that the enlistment has heard of. Any other is older than every hold.
+  std::vector<Savepoint> savepoints_;
+  // The holds taken since the first of them.
+  std::vector<Taken> taken_;
+  bool had_lasting_holds_ = false;
+  // Holds may be left from a transaction whose end was missed, or could not reach the table.
+  bool unfinished_ = false;
+};
+
+}  // namespace lockgraph::sqlite
