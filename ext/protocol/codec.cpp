@@ -33,7 +33,7 @@ struct DetectorFormat : QueueFormat {
     } else if constexpr (std::is_same_v<Type, Report>) {
       return std::tie(it.round, it.queues);
     } else if constexpr (std::is_same_v<Type, Trail>) {
-      return std::tie(it.round, it.path, it.home, it.branched);
+      return std::tie(it.round, it.path, it.home, it.branched, it.with_all);
     } else if constexpr (std::is_same_v<Type, Retry>) {
       return std::tie(it.round, it.method, it.initiator);
     } else if constexpr (std::is_same_v<Type, Suspect>) {

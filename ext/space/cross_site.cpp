@@ -2,7 +2,6 @@
 
 #include <deque>
 #include <map>
-#include <unordered_set>
 
 #include "graph/resolve.h"
 #include "os/failure_point.h"
@@ -87,6 +86,7 @@ class Exchange {
 
   void StartEverywhere(Method method) {
     if (method == Method::kCentralized) return Regather();
+    ++searches_.epoch;
     if (holds_) return StartAllStarters(method);
     // Rounds from nodes on no cycle would find nothing, at the square of the cost.
     for (std::size_t before = SIZE_MAX; std::exchange(before, actions_) != actions_;) {
@@ -95,7 +95,7 @@ class Exchange {
         std::ranges::move(copies_.QueuesAt(site), std::back_inserter(queues));
       }
       for (const auto& cycle : graph::FindCycles(queues).one_per_group) {
-        started_.clear();
+        ++searches_.epoch;
         StartWhereWaiting(method, cycle.front().waiter);
         Drain();
       }
@@ -174,8 +174,11 @@ class Exchange {
     }
   }
 
+  // Once an epoch, or paths that meet again would double the rounds each time.
   void StartWhereWaiting(Method method, TxnId node) {
-    if (!started_.insert(node).second) return;
+    const Txn* txn = table::FindTxn(session_, node);
+    if (txn == nullptr || txn->searched_in == searches_.epoch) return;
+    txn->searched_in = searches_.epoch;
     for (const SiteId site : SitesWhereWaiting(session_, node)) {
       Start(method, site, node);
       if (method == Method::kCentralized) return;
@@ -216,7 +219,7 @@ class Exchange {
 
   // Node 0 stands for a reordering of a whole site.
   void CheckPasser(Method method, TxnId node) {
-    started_.clear();
+    ++searches_.epoch;
     if (node == 0) return StartEverywhere(method);
     StartWhereWaiting(method, node);
   }
@@ -255,10 +258,9 @@ class Exchange {
   std::map<SiteId, protocol::SiteState> states_;
   std::deque<Letter> in_flight_;
   std::deque<Shown> shown_;
-  // Nodes from which a round is due, and those from which one has begun since the last new edge.
+  // Nodes from which a round is due.
   std::vector<std::pair<Method, TxnId>> passers_;
   std::vector<TxnId> younger_;
-  std::unordered_set<TxnId> started_;
   std::size_t actions_ = 0;
 };
 
@@ -286,6 +288,7 @@ void DetectAcrossSites(Session& session, Method method, TxnId node,
     }
   }
   if (sites.empty()) return;
+  ++session.header().searches.epoch;
   Exchange exchange(session, true);
   exchange.Run([&] {
     for (const SiteId site : sites) exchange.Start(method, site, node);

@@ -144,6 +144,7 @@ std::int64_t Send(Session& session, Envelope address, const std::function<std::s
 
 void Accept(Session& session, const Envelope& envelope) {
   ReceiverOf(envelope.kind).describe(session, envelope);
+  ++session.header().searches.epoch;
   Store(session, ++session.header().mail.last_id, envelope);
   DeliverDue(session);
 }

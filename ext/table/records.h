@@ -102,6 +102,8 @@ struct Searches {
   // A message or a state found no room.
   mutable bool lost_some = false;
   mutable std::uint64_t last_round = 0;
+  // Rises whenever there may be edges that the rounds so far have not seen.
+  mutable std::uint64_t epoch = 0;
   // When the search that is under way began, and its messages since its last victim.
   mutable std::int64_t began_ns = 0;
   mutable std::int64_t messages = 0;
@@ -200,6 +202,8 @@ struct Txn {
   std::uint32_t wait_count = 0;
   std::int64_t priority = 0;
   Blob abort_detail;
+  // Searches::epoch when a round last began from all of its waits.
+  mutable std::uint64_t searched_in = 0;
   Blob note;
   // Its queued requests that were refused for a holder in doubt.
   Journal refusals;
