@@ -10,7 +10,7 @@
 
 #include "table/layout.h"
 
-namespace lockgraph::crash {
+namespace lockgraph::host {
 
 // Watches a side file without being one of its users.
 class SideFileView {
@@ -73,4 +73,4 @@ class SideFileView {
   std::string pages_;
 };
 
-}  // namespace lockgraph::crash
+}  // namespace lockgraph::host

@@ -1,0 +1,20 @@
+# Each file in targets/ is a program, fuzz_<name>. With LOCKGRAPH_FUZZ it is a libFuzzer; without,
+# a test that runs the same code on seeded random inputs.
+add_library(fuzz_support STATIC fuzz.cpp)
+target_link_libraries(fuzz_support PUBLIC test_host)
+if(LOCKGRAPH_FUZZ)
+  target_link_options(fuzz_support PUBLIC -fsanitize=fuzzer)
+else()
+  target_sources(fuzz_support PRIVATE seeded_main.cpp)
+endif()
+
+add_custom_target(fuzzers)
+file(GLOB sources CONFIGURE_DEPENDS targets/*.cpp)
+foreach(source ${sources})
+  cmake_path(GET source STEM name)
+  add_executable(fuzz_${name} ${source})
+  target_link_libraries(fuzz_${name} PRIVATE fuzz_support lockgraph_protocol)
+  add_dependencies(fuzzers fuzz_${name})
+  add_test(NAME fuzz_${name} COMMAND fuzz_${name})
+  set_tests_properties(fuzz_${name} PROPERTIES TIMEOUT 600)
+endforeach()

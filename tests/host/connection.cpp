@@ -1,0 +1,72 @@
+#include "host/connection.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+
+namespace lockgraph::host {
+namespace {
+
+std::string Variable(const char* name, const char* otherwise) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : otherwise;
+}
+
+}  // namespace
+
+Connection::Connection(const std::string& path) {
+  sqlite3* opened = nullptr;
+  const int status = sqlite3_open(path.c_str(), &opened);
+  db_.reset(opened);
+  Check(status == SQLITE_OK);
+  sqlite3_enable_load_extension(opened, 1);
+  char* message = nullptr;
+  if (sqlite3_load_extension(opened, LOCKGRAPH_EXTENSION, nullptr, &message) != SQLITE_OK) {
+    const std::unique_ptr<char, decltype(&sqlite3_free)> owned(message, sqlite3_free);
+    throw SqlError(message != nullptr ? message : "out of memory");
+  }
+}
+
+Statement Connection::Prepare(const std::string& sql) {
+  sqlite3_stmt* statement = nullptr;
+  Check(sqlite3_prepare_v2(get(), sql.c_str(), -1, &statement, nullptr) == SQLITE_OK);
+  return {statement, sqlite3_finalize};
+}
+
+std::string Connection::Text(const std::string& sql) {
+  const Statement statement = Prepare(sql);
+  Check(sqlite3_step(statement.get()) == SQLITE_ROW);
+  const unsigned char* text = sqlite3_column_text(statement.get(), 0);
+  return text == nullptr ? "" : reinterpret_cast<const char*>(text);
+}
+
+void Connection::Check(bool succeeded) const {
+  if (!succeeded) throw SqlError(sqlite3_errmsg(get()));
+}
+
+ScratchDatabase::ScratchDatabase()
+    : folder_(std::filesystem::temp_directory_path() / "lockgraph-XXXXXX") {
+  if (mkdtemp(folder_.data()) == nullptr) throw std::runtime_error("cannot make " + folder_);
+  std::ofstream(path()).close();
+}
+
+ScratchDatabase::~ScratchDatabase() { std::filesystem::remove_all(folder_); }
+
+std::uint64_t Seed() {
+  static const std::uint64_t seed = [] {
+    const std::string text = Variable("LOCKGRAPH_SEED", "1");
+    std::fprintf(stderr, "LOCKGRAPH_SEED=%s\n", text.c_str());
+    return std::stoull(text);
+  }();
+  return seed;
+}
+
+std::int64_t Scaled(std::int64_t rounds) {
+  const double scale = std::stod(Variable("LOCKGRAPH_SCALE", "1"));
+  return std::max<std::int64_t>(1, std::llround(static_cast<double>(rounds) * scale));
+}
+
+}  // namespace lockgraph::host
