@@ -91,7 +91,8 @@ class Allocation : public testing::TestWithParam<Scenario> {
       const std::string message = sqlite3_errmsg(caller->get());
       EXPECT_TRUE(message.ends_with("out of memory") || message == "SQL logic error") << message;
       EXPECT_EQ(caller->Number("SELECT count(*) FROM lock_table"
-                               " WHERE txn = lock_self() AND state = 'waiting'"), 0);
+                               " WHERE txn = lock_self() AND state = 'waiting'"),
+                0);
     } else {
       EXPECT_STREQ(reinterpret_cast<const char*>(sqlite3_column_text(call.get(), 0)),
                    scenario.result);
@@ -118,9 +119,8 @@ TEST_P(Allocation, FailureIsAnErrorAndLeavesTheTableWhole) {
   }
 }
 
-const auto kScenarioName = [](const auto& scenario) { return scenario.param.name; };
-INSTANTIATE_TEST_SUITE_P(Changes, Allocation, testing::ValuesIn(kScenarios), kScenarioName);
-INSTANTIATE_TEST_SUITE_P(Others, Allocation, testing::ValuesIn(kHungryScenarios), kScenarioName);
+INSTANTIATE_TEST_SUITE_P(Changes, Allocation, testing::ValuesIn(kScenarios), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Others, Allocation, testing::ValuesIn(kHungryScenarios), testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace lockgraph::crash

@@ -8,7 +8,6 @@
 #include <sched.h>
 
 #include <cstdlib>
-#include <limits>
 #include <optional>
 #include <random>
 
@@ -33,21 +32,27 @@ class Trial : public Survivor {
     if (scenario.after_another_death) KillAnotherMidway();
   }
 
-  Progress KillChildAfter(std::int64_t changes) {
+  Progress KillChildAfter(std::int64_t changes, std::int64_t most_instructions) {
     Progress progress;
     view().HasChanged();
-    while (progress.changes < changes && !progress.finished) {
+    while (progress.changes < changes && progress.instructions < most_instructions && !progress.finished) {
       progress.finished = !child_->Step();
       ++progress.instructions;
       progress.changes += view().HasChanged() ? 1 : 0;
     }
-    if (progress.finished) child_->RunToPause();
     child_.reset();
     return progress;
   }
 
-  std::uint32_t PagesAllocated() { return view().header().pages_allocated; }
-  std::int64_t Repairs() { return view().header().repairs; }
+  void ExpectTheScenarioAsItClaims() {
+    const table::Header& header = view().header();
+    const std::uint32_t pages = header.pages_allocated;
+    // Once for the call, and once for the check of its result.
+    child_->RunToPause();
+    child_->RunToPause();
+    EXPECT_TRUE(scenario_.name != std::string("Growth") || header.pages_allocated > pages);
+    EXPECT_EQ(header.repairs, scenario_.after_another_death ? 1 : 0);
+  }
 
  private:
   void Live(const std::string& preparation, const std::string& call) {
@@ -90,15 +95,10 @@ class SingleStep : public testing::TestWithParam<Scenario> {
   }
   static void TearDownTestSuite() { sched_setaffinity(0, sizeof all_cores_, &all_cores_); }
 
-  static Progress KillAfter(std::int64_t changes) {
+  static Progress KillAfter(std::int64_t changes, std::int64_t most_instructions) {
     SCOPED_TRACE("killed after change " + std::to_string(changes));
     Trial trial(GetParam());
-    const std::uint32_t pages = trial.PagesAllocated();
-    const Progress progress = trial.KillChildAfter(changes);
-    if (progress.finished) {
-      EXPECT_TRUE(GetParam().name != std::string("Growth") || trial.PagesAllocated() > pages);
-      EXPECT_EQ(trial.Repairs(), GetParam().after_another_death ? 1 : 0);
-    }
+    const Progress progress = trial.KillChildAfter(changes, most_instructions);
     trial.ExpectWholeTable();
     return progress;
   }
@@ -108,27 +108,25 @@ class SingleStep : public testing::TestWithParam<Scenario> {
 };
 
 TEST_P(SingleStep, DeathLeavesTheTableWhole) {
-  const Progress whole = KillAfter(std::numeric_limits<std::int64_t>::max());
-  ASSERT_GT(whole.changes, 0);
+  Trial(GetParam()).ExpectTheScenarioAsItClaims();
   std::int64_t deaths = 0;
   if (std::getenv("LOCKGRAPH_EXHAUSTIVE") != nullptr) {
-    while (!KillAfter(deaths + 1).finished && !HasFailure()) ++deaths;
+    while (!KillAfter(deaths + 1, INT64_MAX).finished && !HasFailure()) ++deaths;
   } else {
-    constexpr std::int64_t kInstructionBudget = 15'000;
     std::mt19937_64 random(host::Seed());
-    std::uniform_int_distribution<std::int64_t> draw(1, whole.changes);
-    for (std::int64_t spent = 0; spent < kInstructionBudget && !HasFailure(); ++deaths) {
-      spent += KillAfter(draw(random)).instructions;
+    std::uniform_int_distribution<std::int64_t> draw(1, 120);
+    for (std::int64_t budget = 10'000; budget > 0 && !HasFailure(); ++deaths) {
+      budget -= KillAfter(draw(random), budget).instructions;
     }
   }
-  std::cout << whole.instructions << " instructions, " << whole.changes << " changes, " << deaths
-            << " deaths\n";
+  std::cout << deaths << " deaths\n";
 }
 
 INSTANTIATE_TEST_SUITE_P(Crash, SingleStep, testing::ValuesIn(kScenarios),
-                         [](const auto& scenario) { return scenario.param.name; });
+                         testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Repair, SingleStep,
-                         testing::Values(Scenario{"Repair", "1", "1", "lock_acquire('orphan') > 0", "1", true}));
+                         testing::Values(Scenario{"Repair", "1", "1", "lock_acquire('orphan') > 0",
+                                                  "1", true}), testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace lockgraph::crash

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <ostream>
 #include <string>
 
 #include "host/connection.h"
@@ -21,6 +22,8 @@ struct Scenario {
   // A third process is killed in the middle of a change, just before the call.
   bool after_another_death = false;
 };
+
+inline void PrintTo(const Scenario& scenario, std::ostream* out) { *out << scenario.name; }
 
 inline constexpr std::array kScenarios = {
     Scenario{"Acquire", "1", "1", "lock_acquire('a') > 0", "1"},
@@ -60,7 +63,6 @@ class Survivor {
   host::Connection db_{database_.path()};
   std::int64_t kept_token_ = db_.Number("SELECT lock_acquire('kept')");
   host::SideFileView view_{database_.side_file()};
-  std::int64_t idle_records_ = view_.CountRecords();
 };
 
 // Makes and resolves a deadlock, whose entry in the history always takes the same room.

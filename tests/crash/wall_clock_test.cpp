@@ -42,7 +42,8 @@ TEST_P(WallClock, JumpsChangeNoTimeoutLeaseTokenOrAge) {
   const std::int64_t first_token = db.Number("SELECT lock_acquire('c')");
   // The clock did jump under the extension.
   EXPECT_GT(db.Number("SELECT abs(unixepoch(since) - unixepoch()) FROM lock_table"
-                      " WHERE name = 'c'"), 3600);
+                      " WHERE name = 'c'"),
+            3600);
 
   const auto start = std::chrono::steady_clock::now();
   EXPECT_EQ(db.Number("SELECT lock_try('a', 30)"), 0);

@@ -41,7 +41,8 @@ using Value = std::variant<std::nullptr_t, std::int64_t, double, std::string, Bl
 
 // Runs a statement to its end, and interrupts it where it waits. Returns its error, or nothing.
 // Throws on an error that is not one of the extension's own.
-std::string Attempt(host::Connection& db, const std::string& sql, std::span<const Value> values = {});
+std::string Attempt(host::Connection& db, const std::string& sql,
+                    std::span<const Value> values = {});
 
 // As Attempt(), but the extension may not find its table broken either.
 std::string AttemptOnSoundTable(host::Connection& db, const std::string& sql,

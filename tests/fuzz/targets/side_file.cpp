@@ -64,7 +64,9 @@ void Damage(std::string& bytes, const std::vector<std::size_t>& in_use, Input& i
 }
 
 void Write(const std::string& path, const Image& image) {
-  const int file = open(path.c_str(), O_WRONLY | O_TRUNC | O_CLOEXEC);
+  // Some file systems flush a file that was truncated and written again.
+  std::filesystem::remove(path);
+  const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
   if (pwrite(file, image.front.data(), image.front.size(), 0) < 0 ||
       pwrite(file, image.pages.data(), image.pages.size(), table::kPagesOffset) < 0) {
     throw std::runtime_error("cannot write the side file");
@@ -73,11 +75,11 @@ void Write(const std::string& path, const Image& image) {
 }
 
 constexpr std::array kCalls = {
-    "lock_try('c')",        "lock_try('a', 0.01)",     "lock_status()",
-    "lock_dot()",           "lock_request('T1', 'b')", "lock_detect()",
-    "lock_wait('T2', 0)",   "lock_acquire('new', 0)",  "lock_config('deadlock', 'wound-wait')",
-    "lock_kill('T2')",      "lock_restart('T2')",      "lock_commit('T1')",
-    "lock_begin('T3')",     "lock_release_all()"};
+    "lock_try('c')",      "lock_try('a', 0.01)",     "lock_status()",
+    "lock_dot()",         "lock_request('T1', 'b')", "lock_detect()",
+    "lock_wait('T2', 0)", "lock_acquire('new', 0)",  "lock_config('deadlock', 'wound-wait')",
+    "lock_kill('T2')",    "lock_restart('T2')",      "lock_commit('T1')",
+    "lock_begin('T3')",   "lock_release_all()"};
 
 }  // namespace
 

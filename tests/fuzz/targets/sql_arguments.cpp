@@ -10,11 +10,44 @@ namespace lockgraph::fuzz {
 namespace {
 
 // Values that mean something, so that calls get past their first check.
-constexpr std::array kWords = {
-    "T1", "T2", "T3", "a", "b", "c", "S", "X", "U", "IX", "SIX", "local", "far", "conn:1",
-    "deadlock", "wait-die", "wound-wait", "centralized", "path-pushing", "edge-chasing", "none",
-    "victim", "fewest-locks", "detect", "delivery", "manual", "auto", "confirm", "coordinator",
-    "max_mb", "label", "priority", "timeout_ms", "ttl_ms", "gap_ms", "interlock", "[[1,2]]", ""};
+constexpr std::array kWords = {"T1",
+                               "T2",
+                               "T3",
+                               "a",
+                               "b",
+                               "c",
+                               "S",
+                               "X",
+                               "U",
+                               "IX",
+                               "SIX",
+                               "local",
+                               "far",
+                               "conn:1",
+                               "deadlock",
+                               "wait-die",
+                               "wound-wait",
+                               "centralized",
+                               "path-pushing",
+                               "edge-chasing",
+                               "none",
+                               "victim",
+                               "fewest-locks",
+                               "detect",
+                               "delivery",
+                               "manual",
+                               "auto",
+                               "confirm",
+                               "coordinator",
+                               "max_mb",
+                               "label",
+                               "priority",
+                               "timeout_ms",
+                               "ttl_ms",
+                               "gap_ms",
+                               "interlock",
+                               "[[1,2]]",
+                               ""};
 constexpr auto kNumbers = std::to_array<std::int64_t>(
     {0, 1, 2, 3, -1, 32, 33, 1024, INT32_MAX, std::int64_t{1} << 53, INT64_MAX, INT64_MIN});
 
@@ -43,7 +76,8 @@ Value DrawValue(Input& input) {
     case 4:
       return std::string(input.Bytes(input.Below(24)));
     case 5:
-      return Blob{std::string(input.Bytes(input.Below(8))) + std::string(input.Below(9) * 128, 'x')};
+      return Blob{std::string(input.Bytes(input.Below(8))) +
+                  std::string(input.Below(9) * 128, 'x')};
     default:
       return input.OneOf(kWords);
   }
