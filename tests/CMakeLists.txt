@@ -16,3 +16,8 @@ lockgraph_test(switches lockgraph_switches)
 lockgraph_test(dining lockgraph_protocol)
 
 lockgraph_extension(lockgraph_testing ${PROJECT_BINARY_DIR}/testing failure_points.cpp)
+
+add_subdirectory(host)
+add_subdirectory(fuzz)
+lockgraph_test(crash test_host)
+lockgraph_test(threads test_host)

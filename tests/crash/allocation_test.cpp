@@ -110,8 +110,7 @@ class Allocation : public testing::TestWithParam<Scenario> {
 
 TEST_P(Allocation, FailureIsAnErrorAndLeavesTheTableWhole) {
   const std::int64_t allocations = CallDuring({});
-  const std::int64_t stride =
-      std::getenv("LOCKGRAPH_EXHAUSTIVE") != nullptr ? 1 : allocations / 6 + 1;
+  const std::int64_t stride = host::IsExhaustive() ? 1 : allocations / 6 + 1;
   for (auto first = static_cast<std::int64_t>(host::Seed()) % stride;
        first <= allocations && !HasFailure(); first += stride) {
     CallDuring({.first_refused = first});
@@ -119,8 +118,10 @@ TEST_P(Allocation, FailureIsAnErrorAndLeavesTheTableWhole) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Changes, Allocation, testing::ValuesIn(kScenarios), testing::PrintToStringParamName());
-INSTANTIATE_TEST_SUITE_P(Others, Allocation, testing::ValuesIn(kHungryScenarios), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Changes, Allocation, testing::ValuesIn(kScenarios),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Others, Allocation, testing::ValuesIn(kHungryScenarios),
+                         testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace lockgraph::crash

@@ -35,7 +35,8 @@ class Trial : public Survivor {
   Progress KillChildAfter(std::int64_t changes, std::int64_t most_instructions) {
     Progress progress;
     view().HasChanged();
-    while (progress.changes < changes && progress.instructions < most_instructions && !progress.finished) {
+    while (progress.changes < changes && progress.instructions < most_instructions &&
+           !progress.finished) {
       progress.finished = !child_->Step();
       ++progress.instructions;
       progress.changes += view().HasChanged() ? 1 : 0;
@@ -110,7 +111,7 @@ class SingleStep : public testing::TestWithParam<Scenario> {
 TEST_P(SingleStep, DeathLeavesTheTableWhole) {
   Trial(GetParam()).ExpectTheScenarioAsItClaims();
   std::int64_t deaths = 0;
-  if (std::getenv("LOCKGRAPH_EXHAUSTIVE") != nullptr) {
+  if (host::IsExhaustive()) {
     while (!KillAfter(deaths + 1, INT64_MAX).finished && !HasFailure()) ++deaths;
   } else {
     std::mt19937_64 random(host::Seed());
@@ -126,7 +127,8 @@ INSTANTIATE_TEST_SUITE_P(Crash, SingleStep, testing::ValuesIn(kScenarios),
                          testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Repair, SingleStep,
                          testing::Values(Scenario{"Repair", "1", "1", "lock_acquire('orphan') > 0",
-                                                  "1", true}), testing::PrintToStringParamName());
+                                                  "1", true}),
+                         testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace lockgraph::crash

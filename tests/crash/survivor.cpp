@@ -17,7 +17,8 @@ void Survivor::ExpectWholeTable() {
                             USING (name, state) WHERE state = 'granted' AND one.txn <> other.txn
                             AND one.mode = 'X')"),
               0);
-    last_token = std::max(last_token, db_.Number("SELECT ifnull(max(token), 0) FROM lock_table WHERE name = 'a'"));
+    last_token = std::max(
+        last_token, db_.Number("SELECT ifnull(max(token), 0) FROM lock_table WHERE name = 'a'"));
     db_.Text("SELECT lock_commit(" + txn + ")");
   }
   EXPECT_EQ(db_.Text("SELECT group_concat(name || ' ' || txn) FROM lock_table"), "");

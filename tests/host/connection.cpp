@@ -69,4 +69,6 @@ std::int64_t Scaled(std::int64_t rounds) {
   return std::max<std::int64_t>(1, std::llround(static_cast<double>(rounds) * scale));
 }
 
+bool IsExhaustive() { return !Variable("LOCKGRAPH_EXHAUSTIVE", "").empty(); }
+
 }  // namespace lockgraph::host

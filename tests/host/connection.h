@@ -56,5 +56,7 @@ class ScratchDatabase {
 std::uint64_t Seed();
 // `rounds` times LOCKGRAPH_SCALE.
 std::int64_t Scaled(std::int64_t rounds);
+// Whether LOCKGRAPH_EXHAUSTIVE is set, and not empty.
+bool IsExhaustive();
 
 }  // namespace lockgraph::host

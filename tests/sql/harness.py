@@ -16,6 +16,8 @@
 | LOCKGRAPH_SQLITE3 | sqlite3   | the shell                                        |
 | LOCKGRAPH_SEED    | fixed     | the first seed of each randomised test           |
 | LOCKGRAPH_SCALE   | 1         | multiplies the number of rounds in those tests   |
+
+LOCKGRAPH_EXHAUSTIVE=1 adds the cases that are too slow for every run.
 """
 
 import contextlib
@@ -38,6 +40,7 @@ EXTENSION = BUILD / "lockgraph.so"
 # The same code, but it obeys LOCKGRAPH_FAIL_AT and LOCKGRAPH_STOP_AT.
 TESTING_EXTENSION = BUILD / "testing" / "lockgraph.so"
 SQLITE3 = os.environ.get("LOCKGRAPH_SQLITE3", "sqlite3")
+EXHAUSTIVE = bool(os.environ.get("LOCKGRAPH_EXHAUSTIVE"))
 
 # Only a failing test waits this long.
 PATIENCE_S = 30

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from bank_worker import ACCOUNTS
-from harness import HERE, ROOT, ProcessDied, raises, scaled, seeds, wait_until
+from harness import EXHAUSTIVE, HERE, ROOT, ProcessDied, raises, scaled, seeds, wait_until
 from schedules import commit_all, play
 
 OPENING_POINTS = ["open.laid_out", "tokens.reserved"]
@@ -124,6 +124,38 @@ def stop_inside_the_table(space, db):
     return stopped
 
 
+def points_to_stop_at():
+    """Each takes half a second, so a short run tries two."""
+    points = points_without_a_test_of_their_own()
+    return points if EXHAUSTIVE else random.Random(seeds(1)[0]).sample(points, 2)
+
+
+@pytest.mark.parametrize("point", points_to_stop_at())
+def test_a_stop_at_a_failure_point_holds_up_no_timeout_and_loses_nothing(space, db, point):
+    kept = db.call("lock_acquire", "kept")
+    other, corpse = space.connect(), space.process()
+    other.call("lock_self")
+    corpse.call("lock_acquire", "orphan")
+    corpse.kill()
+    stopped = space.process(stop_at=point)
+
+    def live():
+        stopped.call("lock_acquire", "handed")
+        assert stopped.call("lock_try", "kept", 1) == 0
+        busy_life(stopped)
+
+    with ThreadPoolExecutor(1) as pool:
+        living = pool.submit(live)
+        try:
+            wait_until(lambda: stopped.is_stopped() or living.done(), "the process to stop")
+            assert stopped.is_stopped(), "the point was never reached"
+            assert other.call("lock_try", "kept", 20) == 0
+        finally:
+            stopped.resume()
+        living.result()
+    assert db.column("SELECT token FROM lock_table") == [kept]
+
+
 def test_timeouts_work_while_a_latch_holder_is_stopped(space, db):
     stopped = stop_inside_the_table(space, db)
     other = space.process()
@@ -187,7 +219,7 @@ def test_random_kills_under_a_bank_workload(space, db, seed):
 
     db.call("lock_self")
     workers = [hire() for _ in range(4)]
-    for _ in range(scaled(100)):
+    for _ in range(scaled(100 if EXHAUSTIVE else 30)):
         before = progress()
         wait_until(lambda: progress() > before or any(each.done() for each in workers), "a transfer")
         time.sleep(chance.random() / 500)  # Not to wait, but to vary where the kill lands.
@@ -198,4 +230,5 @@ def test_random_kills_under_a_bank_workload(space, db, seed):
 
     assert db.value("SELECT sum(balance) FROM accounts") == 1000 * ACCOUNTS
     assert db.stat("deadlocks") > 0
+    assert (db.stat("names"), db.stat("connections")) == (0, 1)
     print("deaths inside a latch:", db.stat("repairs"))

@@ -1,13 +1,15 @@
 """When the side file is out of room, out of reach, damaged or gone, holders lose nothing."""
 
+import contextlib
 import os
 import random
 import sqlite3
 import struct
+import tempfile
 
 import pytest
 
-from harness import in_namespaces, raises, seeds, wait_until
+from harness import Space, in_namespaces, raises, seeds, wait_until
 from schedules import play
 
 VERSION_OFFSET = 12
@@ -49,6 +51,28 @@ def test_side_files_take_the_databases_owner_and_permissions(space):
     files = [path.stat() for path in space.path.parent.iterdir()]
     assert len(files) >= 3
     assert len({(file.st_uid, file.st_gid, file.st_mode) for file in files}) == 1
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become two other users")
+def test_two_users_of_one_group_share_a_space():
+    with tempfile.TemporaryDirectory() as folder:
+        space = Space(f"{folder}/shared.db")
+        for path, mode in [(folder, 0o775), (space.path, 0o660)]:
+            os.chown(path, 0, 5678)
+            os.chmod(path, mode)
+        with contextlib.closing(space):
+            first, second, outsider = users = space.processes(3)
+            for user, groups, number in zip(users, [[5678], [5678], []], [1001, 1002, 1003]):
+                user.python(f"os.umask(0o077); os.setgroups({groups}); os.setgid({number});"
+                            f"os.setuid({number})")
+            token = first.call("lock_acquire", "a")
+            assert second.call("lock_try", "a", 20) == 0
+            with raises("io", "Permission denied"):
+                outsider.call("lock_try", "a")
+            second.call("lock_config", "victim", "least-work")
+            assert first.call("lock_config", "victim") == "least-work"
+            first.kill()
+            assert second.call("lock_try", "a") > token
 
 
 def test_at_the_limit_holds_releases_and_tables_work_and_room_is_reused(space, db):
