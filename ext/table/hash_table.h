@@ -113,23 +113,40 @@ class HashView {
     actor_.Set(table_.segments[index], actor_.RefOf(*segment));
   }
 
-  // Adds one bucket, and moves into it the records of its twin that now belong there.
-  void Split() const {
-    const std::uint32_t added = table_.bucket_count;
-    if (added >= kSegments * kSegmentBuckets) return;
-    if (added % kSegmentBuckets == 0) AddSegment(added / kSegmentBuckets);
-    const std::uint32_t half = std::bit_floor(added);
-    const Ref<Record>* link = &Bucket(added - half);
+  // Moves the records whose hash has `bit` to the front of their chain, and returns the last of
+  // them. Each move is a step, as a chain may be longer than the undo log.
+  const Record* GatherAtFront(const Ref<Record>& head, std::uint32_t bit) const {
+    const Record* last = nullptr;
+    const Ref<Record>* link = &head;
     for (std::uint32_t hops = 0; *link; actor_.CountHop(hops)) {
       const Ref<Record> ref = *link;
       const HashLink<Record>& chain = actor_[ref].*kLink;
-      if ((chain.hash & half) == 0) {
+      const bool moves = (chain.hash & bit) != 0;
+      if (moves && last == nullptr) last = &actor_[ref];
+      if (!moves || link == &head) {
         link = &chain.next;
         continue;
       }
       actor_.Set(*link, chain.next);
-      actor_.Set(chain.next, Bucket(added));
-      actor_.Set(Bucket(added), ref);
+      actor_.Set(chain.next, head);
+      actor_.Set(head, ref);
+      actor_.Commit();
+    }
+    return last;
+  }
+
+  // Adds one bucket, and moves into it the records of its twin that now belong there.
+  void Split() const {
+    const std::uint32_t added = table_.bucket_count;
+    if (added >= kSegments * kSegmentBuckets) return;
+    const std::uint32_t half = std::bit_floor(added);
+    const Ref<Record>& twin = Bucket(added - half);
+    const Record* last = GatherAtFront(twin, half);
+    if (added % kSegmentBuckets == 0) AddSegment(added / kSegmentBuckets);
+    if (last != nullptr) {
+      actor_.Set(Bucket(added), twin);
+      actor_.Set(twin, (last->*kLink).next);
+      actor_.Set((last->*kLink).next, {});
     }
     actor_.Set(table_.bucket_count, added + 1);
     actor_.Commit();

@@ -1,6 +1,7 @@
 """When the side file is out of room, out of reach, damaged or gone, holders lose nothing."""
 
 import contextlib
+import itertools
 import os
 import random
 import sqlite3
@@ -41,6 +42,26 @@ def test_a_fresh_side_file_takes_under_a_megabyte(space, db):
 def test_a_lock_takes_at_most_150_bytes_and_its_name(space, db):
     fill(db, 200_000, name_bytes=10)
     assert db.stat("bytes_used") <= disk_bytes(space.side_file) <= 200_000 * (150 + 10)
+
+
+def names_with_one_hash(bits):
+    """In MurmurHash2, flipping the top bit of two mixed words in a row changes nothing."""
+    factor = 0xc6a4a7935bd1e995
+
+    def word_that_mixes_to(mixed):
+        inverse = pow(factor, -1, 2**64)
+        shifted = mixed * inverse % 2**64
+        return ((shifted ^ shifted >> 47) * inverse % 2**64).to_bytes(8, "little")
+
+    twins = [2 * word_that_mixes_to(mixed) for mixed in (1, 1 + 2**63)]
+    return [b"".join(parts) for parts in itertools.product(twins, repeat=bits)]
+
+
+def test_the_table_grows_under_names_that_share_a_hash(space, db):
+    names = names_with_one_hash(bits=8)
+    tokens = [db.call("lock_acquire", name) for name in names]
+    assert fill(db, 50_000) == 50_000
+    assert [db.call("lock_acquire", name) for name in names] == tokens
 
 
 def test_side_files_take_the_databases_owner_and_permissions(space):
