@@ -104,7 +104,15 @@ void DeliverEntry(Session& session, const JournalEntry& entry, const Envelope& e
   const bool arrives = IsUp(session, envelope.target);
   // Described first, while everyone that it names is still there.
   const MessageRow row = RowOf(session, entry.id, envelope, arrives ? "delivered" : "dropped");
-  if (arrives) ReceiverOf(envelope.kind).receive(session, envelope);
+  try {
+    if (arrives) ReceiverOf(envelope.kind).receive(session, envelope);
+  } catch (...) {
+    // Left pending, one that can never be handled would fail every later call.
+    session.Rollback();
+    if (IsDetectorKind(envelope.kind))
+      RemoveEntry(session, PendingFor(session, envelope.kind), entry);
+    throw;
+  }
   os::FailurePoint("mail.received");
   RemoveEntry(session, PendingFor(session, envelope.kind), entry);
   KeepAsRecent(session, row);
