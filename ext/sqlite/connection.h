@@ -10,6 +10,7 @@
 namespace lockgraph::sqlite {
 
 class Reading;
+struct SwitchState;
 class Transaction;
 class WriteQueue;
 
@@ -60,6 +61,8 @@ class Connection {
   std::vector<std::weak_ptr<Reading>> readings;
   // How many calls of lock_cycles('t') are reading their table.
   int edge_reads = 0;
+  // Made by the first use of switches.
+  std::shared_ptr<SwitchState> switch_state;
 
  private:
   [[nodiscard]] table::Interrupted Interruption() const;

@@ -1,6 +1,7 @@
 #include "sqlite/enlistment.h"
 
 #include <new>
+#include <utility>
 
 #include "core/error.h"
 #include "sqlite/values.h"
@@ -141,6 +142,7 @@ struct Enlistment::Callbacks {
     module.xDisconnect = [](sqlite3_vtab* table) {
       Of(table).hears_of_close_ = false;
       Of(table).Finalize();
+      if (Of(table).on_close) Of(table).on_close();
       return Disconnect(table);
     };
     return module;
@@ -179,13 +181,18 @@ void Enlistment::Attach() {
   }
 }
 
-void Enlistment::Prepare() {
-  if (statement_ != nullptr) return;
-  if (sqlite3_txn_state(db_, kPrivateSchema) < 0) Attach();
+void Enlistment::HearOfClose() {
+  if (hears_of_close_) return;
   const store::Statement connects(db_, Concat("SELECT 1 FROM main.", kClosingTable), kCannotFollow);
   if (!hears_of_close_) {
     Fail(Cause::kInvalid, kCannotFollow, ", as the database has a table named ", kClosingTable);
   }
+}
+
+void Enlistment::Prepare() {
+  if (statement_ != nullptr) return;
+  if (sqlite3_txn_state(db_, kPrivateSchema) < 0) Attach();
+  HearOfClose();
   const std::string sql = Concat("DELETE FROM ", kPrivateSchema, ".", kEnlistedTable, " WHERE 0");
   if (sqlite3_prepare_v3(db_, sql.c_str(), -1, SQLITE_PREPARE_PERSISTENT, &statement_, nullptr) !=
       SQLITE_OK) {
@@ -213,11 +220,7 @@ void Enlistment::Enlist() {
 }
 
 void Enlistment::Finalize() noexcept {
-  // Some drivers finalize every statement that they find before they close.
-  sqlite3_stmt* found = sqlite3_next_stmt(db_, nullptr);
-  while (found != nullptr && found != statement_) found = sqlite3_next_stmt(db_, found);
-  statement_ = nullptr;
-  sqlite3_finalize(found);
+  store::FinalizeKept(db_, std::exchange(statement_, nullptr));
 }
 
 }  // namespace lockgraph::sqlite

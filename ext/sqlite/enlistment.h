@@ -6,6 +6,7 @@
 // locks its database, so ours lives in a private one, attached in memory. Making a table in `temp`
 // instead would abort the statements that are running, and a rollback would take it away.
 
+#include <functional>
 #include <memory>
 #include <string_view>
 
@@ -45,6 +46,10 @@ class Enlistment {
   void Prepare();
   // A transaction must be open.
   void Enlist();
+
+  // Call before preparing a statement to keep. `on_close` is where to finalize it.
+  void HearOfClose();
+  std::function<void()> on_close;
 
  private:
   struct Callbacks;

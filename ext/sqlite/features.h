@@ -18,11 +18,13 @@ std::span<const Function> ConfigFunctions();
 std::span<const Function> SiteFunctions();
 std::span<const Function> MessageFunctions();
 std::span<const Function> ReportFunctions();
+std::span<const Function> SwitchFunctions();
 
 std::span<const Table> LockTables();
 std::span<const Table> GraphTables();
 std::span<const Table> ConfigTables();
 std::span<const Table> SiteTables();
+std::span<const Table> SwitchStateTables();
 std::span<const Table> MessageTables();
 
 // clang-format off
@@ -36,6 +38,7 @@ inline constexpr std::array kFunctionGroups = {
     SiteFunctions,
     MessageFunctions,
     ReportFunctions,
+    SwitchFunctions,
 };
 
 inline constexpr std::array kTableGroups = {
@@ -43,6 +46,7 @@ inline constexpr std::array kTableGroups = {
     GraphTables,
     ConfigTables,
     SiteTables,
+    SwitchStateTables,
     MessageTables,
 };
 // clang-format on

@@ -111,6 +111,7 @@ int StartScan(sqlite3_vtab_cursor* base, int key_column, const char* /*plan*/, i
 }
 
 int ReadColumn(sqlite3_vtab_cursor* base, sqlite3_context* context, int column) {
+  if (sqlite3_vtab_nochange(context) != 0) return SQLITE_OK;
   auto& cursor = *static_cast<Cursor*>(base);
   return Guarded(cursor.pVtab->zErrMsg, [&] { ReturnCell(context, cursor.rows->Get(column)); });
 }
@@ -141,6 +142,17 @@ constexpr sqlite3_module kReadOnlyModule = {
         },
 };
 
+constexpr sqlite3_module kWritableModule = [] {
+  sqlite3_module module = kReadOnlyModule;
+  module.xUpdate = [](sqlite3_vtab* open, int count, sqlite3_value** values, sqlite3_int64*) {
+    const TableBinding& binding = BindingOf(open);
+    return Guarded(open->zErrMsg, [&] {
+      binding.table.update(*binding.connection, {values, static_cast<std::size_t>(count)});
+    });
+  };
+  return module;
+}();
+
 }  // namespace
 
 std::unique_ptr<Rows> RowsOf(std::vector<std::vector<Cell>> rows) {
@@ -149,9 +161,11 @@ std::unique_ptr<Rows> RowsOf(std::vector<std::vector<Cell>> rows) {
 
 void RegisterTables(const std::shared_ptr<Connection>& connection, std::span<const Table> tables) {
   for (const Table& table : tables) {
-    if (sqlite3_create_module_v2(
-            connection->db(), table.name, &kReadOnlyModule, new TableBinding{connection, table},
-            [](void* binding) { delete static_cast<TableBinding*>(binding); }) != SQLITE_OK) {
+    if (sqlite3_create_module_v2(connection->db(), table.name,
+                                 table.update != nullptr ? &kWritableModule : &kReadOnlyModule,
+                                 new TableBinding{connection, table}, [](void* binding) {
+                                   delete static_cast<TableBinding*>(binding);
+                                 }) != SQLITE_OK) {
       store::FailSql(connection->db(), Concat("cannot register ", table.name));
     }
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-// Read-only tables that exist in every connection without being created.
+// Tables that exist in every connection without being created.
 
 #include <array>
 #include <memory>
@@ -47,6 +47,9 @@ struct Table {
   std::array<int, 3> keys = {kNoColumn, kNoColumn, kNoColumn};
   // The first key is a hidden column that is the table's argument, and changes what it returns.
   bool takes_argument = false;
+  // Makes it writable. It gets xUpdate's arguments, in which columns that are not set have no
+  // value.
+  void (*update)(Connection&, std::span<sqlite3_value*>) = nullptr;
 };
 
 void RegisterTables(const std::shared_ptr<Connection>& connection, std::span<const Table> tables);

@@ -34,6 +34,12 @@ bool IsInterrupted(sqlite3* db) {
   return sqlite3_prepare_v2(db, " ", -1, &none, nullptr) == SQLITE_INTERRUPT;
 }
 
+void FinalizeKept(sqlite3* db, sqlite3_stmt* statement) {
+  sqlite3_stmt* found = sqlite3_next_stmt(db, nullptr);
+  while (found != nullptr && found != statement) found = sqlite3_next_stmt(db, found);
+  sqlite3_finalize(found);
+}
+
 Statement::Statement(sqlite3* db, std::string_view sql, std::string doing)
     : doing_(std::move(doing)) {
   sqlite3_stmt* prepared = nullptr;

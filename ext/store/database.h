@@ -21,6 +21,10 @@ void Execute(sqlite3* db, const std::string& sql, std::string_view doing);
 // Whether sqlite3_interrupt() has been called during the statement that is running.
 bool IsInterrupted(sqlite3* db);
 
+// Finalizes a statement that was kept between calls, unless that is done: some drivers finalize
+// every statement that they find before they close.
+void FinalizeKept(sqlite3* db, sqlite3_stmt* statement);
+
 class Statement {
  public:
   // `doing` begins the message of any error.
@@ -48,6 +52,7 @@ class Statement {
   // Text, or a blob's bytes. Good until the next step.
   [[nodiscard]] std::string_view Bytes(int column) const;
   [[nodiscard]] sqlite3_stmt* get() const { return statement_.get(); }
+  [[nodiscard]] sqlite3_stmt* release() { return statement_.release(); }
 
  private:
   struct Finalize {

@@ -62,6 +62,15 @@ StoredDevice ReadDevice(const store::Statement& row) {
   return stored;
 }
 
+// The application may be about to ask for the rowid of its own last insert.
+struct KeptInsertRowid {
+  explicit KeptInsertRowid(sqlite3* connection) : db(connection) {}
+  ~KeptInsertRowid() { sqlite3_set_last_insert_rowid(db, rowid); }
+
+  sqlite3* db;
+  std::int64_t rowid = sqlite3_last_insert_rowid(db);
+};
+
 }  // namespace
 
 // One use of a statement. It ends with a reset, which lets go of the locks that it took.
@@ -136,6 +145,18 @@ std::optional<StoredDevice> Storage::Load(Query query, const Values&... values) 
   return row->With(values...).Step() ? std::optional(ReadDevice(*row)) : std::nullopt;
 }
 
+void Storage::Begin() { Run(kBegin); }
+void Storage::Commit() { Run(kCommit); }
+
+void Storage::FinalizeStatements() noexcept {
+  // A callback has tried to close the connection, which cannot succeed.
+  if (running_) return;
+  for (std::optional<store::Statement>& statement : statements_) {
+    if (statement) store::FinalizeKept(db_, statement->release());
+    statement.reset();
+  }
+}
+
 bool Storage::HasTables() {
   return store::Statement(
              db_, "SELECT 1 FROM main.sqlite_schema WHERE name = 'lockgraph_switch_format'", kDoing)
@@ -165,6 +186,7 @@ bool Storage::OpenToRead() { return Open(false); }
 bool Storage::OpenToWrite() { return Open(true); }
 
 void Storage::Create() {
+  const KeptInsertRowid kept(db_);
   store::Execute(
       db_,
       Concat(kSchema, "INSERT INTO main.lockgraph_switch_format VALUES (", kFormatVersion, ", 0)"),
@@ -193,6 +215,7 @@ void Storage::Write(Query query, std::int64_t id, const Device& device) {
 }
 
 void Storage::Insert(Device device) {
+  const KeptInsertRowid kept(db_);
   device.last_seq = device.sent_seq = seq_floor_;
   Write(kInsert, 0, device);
 }

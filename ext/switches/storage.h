@@ -43,8 +43,11 @@ class Storage {
   void Save(const StoredDevice& stored);
   void Remove(const StoredDevice& stored);
 
-  void Begin() { Run(kBegin); }
-  void Commit() { Run(kCommit); }
+  void Begin();
+  void Commit();
+
+  // SQLite does not close until this is done. They are prepared again where needed.
+  void FinalizeStatements() noexcept;
 
  private:
   enum Query : std::uint8_t {

@@ -139,6 +139,8 @@ struct Header {
   mutable std::atomic<std::uint64_t> transit_process;
 
   alignas(64) mutable std::atomic<Timestamp> last_timestamp;
+  // Senders sleep on this in switch_next(). The lowest bit says that one is listening.
+  mutable std::atomic<std::uint32_t> switch_bell;
 
   alignas(64) Latch pages_latch;
   List<Page> free_pages;
