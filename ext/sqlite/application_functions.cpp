@@ -32,8 +32,13 @@ void ClaimRow(Call& call) {
   const auto free_value = [](sqlite3_value* value) { sqlite3_value_free(value); };
   std::unique_ptr<sqlite3_value, decltype(free_value)> copy(sqlite3_value_dup(call.value(0)));
   if (!copy) throw std::bad_alloc();
-  if (call.connection().transaction().Acquire(lock, 0, space::OnTimeout::kReturnZero) != 0) {
-    claim->value = copy.release();
+  try {
+    if (call.connection().transaction().Acquire(lock, 0, space::OnTimeout::kReturnZero) != 0) {
+      claim->value = copy.release();
+    }
+  } catch (const Error& error) {
+    // One job in doubt must not stop the queue.
+    if (error.cause() != Cause::kInDoubt) throw;
   }
 }
 

@@ -115,6 +115,18 @@ def test_a_named_waiter_notices_the_death_behind_its_later_wait(space, db):
     assert waiter.call("lock_restart", "N") == 1 and waiter.call("lock_wait", "N") == "granted"
 
 
+def test_a_job_queue_and_an_sql_transaction_go_on(db):
+    prepare(db)
+    db.call("lock_abandon", "T")
+    assert db.value("SELECT lock_claim(column1) FROM (VALUES ('a'), ('b'))") == "b"
+    db.execute("BEGIN")
+    token = db.call("lock_acquire_xact", "c")
+    with refused():
+        db.call("lock_acquire_xact", "a")
+    assert db.call("lock_check", "c", token) == 1
+    db.execute("COMMIT")
+
+
 def test_it_can_only_commit_or_roll_back(db):
     prepare(db)
     for call, *more in [("lock_request", "b"), ("lock_withdraw", "a"), ("lock_restart",),
