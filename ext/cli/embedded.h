@@ -4,8 +4,8 @@ struct sqlite3;
 
 namespace lockgraph::cli {
 
-// Opens a database with the linked-in extension loaded, and never creates one. The first call also
+// Opens an in-memory database with the linked-in extension loaded. The first call also
 // hands SQLite's interface to the rest of ext/. The caller closes the connection.
-sqlite3* OpenWithExtension(const char* path);
+sqlite3* OpenWithExtension();
 
 }  // namespace lockgraph::cli

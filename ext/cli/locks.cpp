@@ -32,11 +32,13 @@ std::string FindDatabase(const std::string& typed) {
 std::unique_ptr<space::Session> OpenSession(const std::string& database,
                                             const table::Interrupted& interrupted) {
   // The space keeps its durable state through the interface that this hands over.
-  const store::Database first(OpenWithExtension(":memory:"));
+  const store::Database first(OpenWithExtension());
   return std::make_unique<space::Session>(space::Space::Open(database, interrupted), interrupted);
 }
 
-SqlLocks::SqlLocks(const std::string& database) : db_(OpenWithExtension(database.c_str())) {}
+SqlLocks::SqlLocks(const std::string& database) : db_(OpenWithExtension()) {
+  Value("SELECT lock_use_space(?)", database);
+}
 
 std::string SqlLocks::FirstValue(store::Statement& statement) {
   if (sqlite3_step(statement.get()) == SQLITE_ROW) return std::string(statement.Bytes(0));

@@ -58,6 +58,7 @@ def lock(connection: sqlite3.Connection, name: str | bytes | int, *, mode: str =
     """Holds a lock for the block, and gives its fencing token.
 
     With no timeout_ms it waits as long as the connection's setting says, by default for ever.
+    Where the block ends inside an SQL transaction, the lock stays until that has ended too.
     """
     token = _call(connection, "lock_try", name, 0, mode, site)
     if not token:
@@ -66,6 +67,9 @@ def lock(connection: sqlite3.Connection, name: str | bytes | int, *, mode: str =
     try:
         with typed_errors():
             yield token
+        if connection.in_transaction:
+            # Otherwise the next holder would read the rows as they were before this block.
+            _call(connection, "lock_acquire_xact", name, 0, mode, site)
     except BaseException:
         with contextlib.suppress(sqlite3.Error):
             _call(connection, "lock_release", name, mode, site)

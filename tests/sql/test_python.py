@@ -48,6 +48,15 @@ def test_an_exception_releases_and_passes_unchanged(connection, db):
     assert caught.type is sqlite3.OperationalError and held(db) == []
 
 
+def test_a_lock_outlasts_its_block_until_the_changes_are_committed(connection, db):
+    db.rows("CREATE TABLE t(x)")
+    with lockgraph.lock(connection, "a"):
+        connection.execute("INSERT INTO t VALUES (1)")
+    assert db.call("lock_try", "a") == 0
+    connection.commit()
+    assert held(db) == []
+
+
 def test_a_timeout_is_typed_and_keeps_its_code(connection, db):
     db.call("lock_acquire", "a")
     with pytest.raises(lockgraph.Timeout, match="within 5 ms") as caught:
