@@ -142,7 +142,7 @@ def test_a_round_keeps_to_its_message_bound(one, method, sites, step):
     one.call("lock_request", *closing)
     assert victims(one) == [f"T{sites - 1}"]
     bound = {"centralized": 2 * sites, "path-pushing": sites * (sites - 1) // 2}.get(method, sites)
-    assert 0 < sent(one, *SEARCH_KINDS) - before <= bound
+    assert 0 < sent(one, *SEARCH_KINDS) - before <= min(bound, 2 * sites)
     assert sent(one, "confirm", "abort") <= sites
 
 
