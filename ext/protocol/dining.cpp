@@ -1,6 +1,7 @@
 #include "protocol/dining.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "core/packing.h"
 
@@ -108,6 +109,14 @@ ForkMessage DecodeFork(const Envelope& envelope) {
     Fail(Cause::kInvalid, "a philosopher's message is malformed, or of another version");
   }
   return message;
+}
+
+std::string BodyJson(const ForkMessage& message) {
+  const auto quoted = [](const std::string& name) {
+    return nlohmann::json(name).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  };
+  return Concat(R"({"sender":)", quoted(message.sender), R"(,"receiver":)",
+                quoted(message.receiver), R"(,"move":)", message.note.move, "}");
 }
 
 }  // namespace lockgraph::protocol

@@ -77,5 +77,7 @@ constexpr bool IsForkKind(Kind kind) { return kind == Kind::kFork || kind == Kin
 Envelope EncodeFork(const ForkMessage& message, SiteId source, SiteId target);
 // Raises an error for anything that EncodeFork() could not have made.
 ForkMessage DecodeFork(const Envelope& envelope);
+// The `body` of lock_messages.
+std::string BodyJson(const ForkMessage& message);
 
 }  // namespace lockgraph::protocol

@@ -5,7 +5,9 @@
 
 #include "core/packing.h"
 #include "os/failure_point.h"
+#include "protocol/dining.h"
 #include "space/cross_site.h"
+#include "space/forks.h"
 #include "space/sites.h"
 #include "table/blob.h"
 
@@ -29,6 +31,7 @@ struct Receiver {
 
 Receiver ReceiverOf(protocol::Kind kind) {
   if (IsDetectorKind(kind)) return {ReceiveDetectorMessage, DescribeDetectorMessage};
+  if (IsForkKind(kind)) return {ReceiveForkMessage, DescribeForkMessage};
   Fail(Cause::kInvalid, "nothing receives messages of kind ", Index(kind));
 }
 

@@ -1,6 +1,7 @@
 #include "space/sites.h"
 
 #include "space/detection.h"
+#include "space/dining.h"
 #include "space/reaper.h"
 #include "table/queues.h"
 
@@ -115,6 +116,7 @@ void RemoveSite(Session& session, std::string_view name) {
       Fail(Cause::kInvalid, "site ", Quote(name), " is the coordinator; first run ",
            "lock_config('coordinator', 'auto')");
     }
+    CheckNobodySitsAt(session, site);
     state = SiteAt(session, site.id).state;
     table::WithAllPartitions(session, [&] {
       CheckNoLocksAt(session, site);

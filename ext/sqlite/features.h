@@ -18,12 +18,14 @@ std::span<const Function> ConfigFunctions();
 std::span<const Function> SiteFunctions();
 std::span<const Function> MessageFunctions();
 std::span<const Function> ReportFunctions();
+std::span<const Function> DiningFunctions();
 std::span<const Function> SwitchFunctions();
 
 std::span<const Table> LockTables();
 std::span<const Table> GraphTables();
 std::span<const Table> ConfigTables();
 std::span<const Table> SiteTables();
+std::span<const Table> DiningTables();
 std::span<const Table> SwitchStateTables();
 std::span<const Table> MessageTables();
 
@@ -38,6 +40,7 @@ inline constexpr std::array kFunctionGroups = {
     SiteFunctions,
     MessageFunctions,
     ReportFunctions,
+    DiningFunctions,
     SwitchFunctions,
 };
 
@@ -46,6 +49,7 @@ inline constexpr std::array kTableGroups = {
     GraphTables,
     ConfigTables,
     SiteTables,
+    DiningTables,
     SwitchStateTables,
     MessageTables,
 };

@@ -68,6 +68,23 @@ struct alignas(64) Partition {
   Arena arena;
 };
 
+struct Philosopher;
+struct Half;
+// What is left to do to a philosopher's halves. It takes a step for each.
+enum class Errand : std::uint8_t { kTend, kReseat, kLeave };
+
+// Guarded by the graph latch.
+struct Dining {
+  List<Philosopher> philosophers;
+  // Halves with a note that the mailbox has yet to take.
+  List<Half> outbox;
+  // The one whose errand is under way. After a death the next caller finishes it.
+  Ref<Philosopher> busy;
+  Errand errand = Errand::kTend;
+  HashTable<Philosopher> by_name;
+  HashTable<Half> halves;
+};
+
 enum class SiteState : std::uint8_t { kAbsent, kUp, kDown };
 
 // Changes under the graph latch and every partition's, so that either is enough to read it.
@@ -164,6 +181,7 @@ struct Header {
   // A blob on its way in or out.
   Blob scratch;
   Journal deadlocks;
+  Dining dining;
   Mail mail;
   Searches searches;
   // How many of the contended names each site has.

@@ -1,0 +1,51 @@
+#pragma once
+
+// Conflict graphs. A seat and its forks belong to the space; hunger and a meal belong to the
+// connection that asked, and end with it.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/dining.h"
+#include "space/session.h"
+
+namespace lockgraph::space {
+
+// Each says whether it changed anything.
+bool SeatPhilosopher(Session& session, std::string_view name, SiteRef site);
+bool AddConflict(Session& session, std::string_view first, std::string_view second);
+
+Appetite RequestMeal(Session& session, std::string_view name);
+Appetite AwaitMeal(Session& session, std::string_view name, std::int64_t timeout_ns);
+void ReleaseMeal(Session& session, std::string_view name);
+void LeaveTable(Session& session, std::string_view name);
+
+// Needs the graph latch.
+void CheckNobodySitsAt(Session& session, SiteRef site);
+
+struct PhilosopherRow {
+  std::string name;
+  std::string site;
+  Diner diner;
+};
+struct ForkRow {
+  std::int64_t edge = 0;
+  std::string a;
+  std::string b;
+  // Whether `a` has the fork, or it is on its way there.
+  bool with_a = false;
+  bool in_flight = false;
+  bool dirty = false;
+  bool requested = false;
+};
+struct DiningPicture {
+  std::vector<PhilosopherRow> philosophers;
+  std::vector<ForkRow> forks;
+};
+// Of everyone, or of one philosopher and its forks.
+DiningPicture ReadDining(Session& session, std::optional<std::string_view> name, bool with_forks);
+
+}  // namespace lockgraph::space

@@ -1,0 +1,63 @@
+#pragma once
+
+// Philosophers and their half edges in the side file. The graph latch guards all of it.
+
+#include <string_view>
+
+#include "core/dining.h"
+#include "table/list.h"
+
+namespace lockgraph::table {
+
+struct Philosopher {
+  HashLink<Philosopher> by_name;
+  Links<Philosopher> of_space;
+  List<Half> halves;
+  SiteId site = kLocalSite;
+  Diner diner;
+  // While it is hungry or eating, the own transaction of the connection that asked.
+  TxnId patron = 0;
+  // The connection to wake when it may eat.
+  Ref<Slot> sleeper;
+  Label name;
+};
+
+struct Half {
+  HashLink<Half> by_names;
+  Links<Half> of_owner;
+  Links<Half> in_outbox;
+  Ref<Philosopher> owner;
+  // The protocol reads only its name and its site.
+  Ref<Philosopher> neighbour;
+  HalfEdge state;
+  // Its owner was named first when the edge was laid.
+  bool first = false;
+};
+
+inline auto Philosophers(Actor& actor) {
+  return ListView<&Philosopher::of_space>(actor, actor.header().dining.philosophers);
+}
+inline auto HalvesOf(Actor& actor, const Philosopher& philosopher) {
+  return ListView<&Half::of_owner>(actor, philosopher.halves);
+}
+inline auto Outbox(Actor& actor) {
+  return ListView<&Half::in_outbox>(actor, actor.header().dining.outbox);
+}
+
+const Philosopher* FindPhilosopher(Actor& actor, std::string_view name);
+const Half* FindHalf(Actor& actor, std::string_view owner, std::string_view neighbour);
+// The other half of the same edge.
+const Half& TwinOf(Actor& actor, const Half& half);
+
+// These leave their step open.
+
+const Philosopher& AddPhilosopher(Actor& actor, std::string_view name, SiteId site);
+// It must have no halves left.
+void RemovePhilosopher(Actor& actor, const Philosopher& philosopher);
+// Adds both halves, blank, and returns the first one's.
+const Half& AddHalves(Actor& actor, const Philosopher& first, const Philosopher& second);
+void RemoveHalf(Actor& actor, const Half& half);
+// A half is in the outbox exactly while its state is `unheard`.
+void SetHalfState(Actor& actor, const Half& half, const HalfEdge& state);
+
+}  // namespace lockgraph::table
