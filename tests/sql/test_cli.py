@@ -17,6 +17,16 @@ from harness import BUILD, DIE_WITH_PARENT, PATIENCE_S, raises, wait_until
 PROGRAM = BUILD / "bin" / "lockgraph"
 AWKWARD = '在庫 "q" <b>&amp; \\N \x1b[31m\n'
 AWKWARD_SHOWN = '在庫 "q" <b>&amp; \\N \\x1b[31m\\x0a'
+CATCHER = """
+import signal, sys
+wanted = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1}
+signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
+print("ready")
+caught = signal.sigwaitinfo(wanted)
+print(signal.Signals(caught.si_signo).name, "from", caught.si_pid)
+sys.stdin.read()
+sys.exit(3)
+"""
 
 
 def lockgraph(*arguments, status=0, **options):
@@ -122,11 +132,10 @@ def test_run_exit_statuses(space, rest, status, fragment):
 
 @pytest.mark.parametrize("name", ["TERM", "INT", "HUP", "USR1"])
 def test_run_passes_a_signal_on_and_holds_until_the_command_ends(space, db, start, name):
-    script = f"trap 'echo caught' {name}; echo ready; read line; read line; exit 3"
-    runner = start("run", space.path, "a", "--", "env", "--default-signal", "sh", "-c", script)
+    runner = start("run", space.path, "a", "--", sys.executable, "-uISc", CATCHER)
     assert runner.stdout.readline() == "ready\n"
     runner.send_signal(signal.Signals["SIG" + name])
-    assert runner.stdout.readline() == "caught\n"
+    assert runner.stdout.readline() == f"SIG{name} from {runner.pid}\n"
     assert db.call("lock_try", "a") == 0
     runner.communicate(timeout=PATIENCE_S)
     assert runner.returncode == 3
@@ -196,6 +205,23 @@ def test_status_shows_a_standing_cycle(space, db):
         "      └─ holds 'a' in S for T",
         "         └─ t2  waits T for X",
     ]
+
+
+def test_a_holder_in_doubt_is_shown_first_and_refuses_run_and_kill(space, db):
+    play(db, "other?b t?a")
+    db.call("lock_prepare", "t", "redo 7")
+    db.call("lock_abandon", "t")
+    assert status_lines(space)[2] == "  t (in-doubt, note 'redo 7')  holds 'a' in X"
+    assert "lock_rollback('t')" in lockgraph("run", space.path, "a", "--", "true", status=75)
+    assert "prepared" in lockgraph("kill", space.path, "t", status=64)
+
+
+def test_status_shows_a_waiter_that_only_a_stopped_site_holds_up(space, db):
+    play(db, "t1?a@east t2?a@east")
+    db.call("lock_stop_site", "east")
+    db.call("lock_rollback", "t1")
+    assert status_lines(space)[1:] == ["t2  waits T for 'a' at east in X"]
+    lockgraph("run", space.path, "a", "--site", "east", "--", "true", status=69)
 
 
 def test_status_of_a_long_chain_and_a_crowd_stays_narrow_and_short(space, db):
