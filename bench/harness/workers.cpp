@@ -1,6 +1,11 @@
 #include "harness/workers.h"
 
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <climits>
 #include <deque>
 #include <future>
 
@@ -11,7 +16,7 @@ namespace lockgraph::bench {
 
 struct Worker::Signals {
   std::atomic<std::size_t> ready;
-  std::atomic<bool> go;
+  std::atomic<std::uint32_t> go;
   std::atomic<bool> stop;
 };
 
@@ -20,7 +25,8 @@ Worker::Worker(std::size_t index, Signals& signals)
 
 void Worker::Start() const {
   ++signals_.ready;
-  while (!signals_.go) Sleep(0.0005);
+  // Hundreds that polled would leave no time to start the rest.
+  while (signals_.go == 0) syscall(SYS_futex, &signals_.go, FUTEX_WAIT, 0, nullptr);
 }
 
 namespace {
@@ -64,7 +70,8 @@ double RunWorkers(const Crew& crew, const std::function<void(const Worker&)>& bo
 
   Await("the workers to start", [&] { return all_finished() || signals->ready == crew.workers; });
   const std::int64_t start = NowNs();
-  signals->go = true;
+  signals->go = 1;
+  syscall(SYS_futex, &signals->go, FUTEX_WAKE, INT_MAX);
   double next_second = 1;
   for (double elapsed = 0; elapsed < crew.seconds && !all_finished();
        elapsed = SecondsSince(start)) {

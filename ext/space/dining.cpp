@@ -14,6 +14,9 @@ namespace {
 
 using table::Errand;
 
+// How many blockers in a row are checked for death even where someone else has just done so.
+constexpr std::uint32_t kBlockersAlwaysChecked = 4;
+
 void LetEatIfAble(Session& session, const Philosopher& philosopher) {
   Diner diner = philosopher.diner;
   protocol::EatIfAble(diner);
@@ -110,13 +113,16 @@ void EndDeadManualDelivery(Session& session) {
   CarryForks(session);
 }
 
-// Follows one chain of blockers to its end. While all on it are alive, no other death matters.
-// Returns its length.
+// Follows one chain of blockers: while all on it are alive, no other death matters. The far end of
+// a long one is left to whoever has lately been there. Returns how many it checked.
 std::uint32_t ExcuseDeadBlockers(Session& session, const Philosopher& philosopher) {
   if (philosopher.diner.appetite != Appetite::kHungry) return 0;
   EndDeadManualDelivery(session);
   std::uint32_t length = 0;
   for (const Philosopher* at = &philosopher; (at = FirstInTheWay(session, *at)) != nullptr;) {
+    const std::int64_t now_ns = os::MonotonicNs();
+    if (length >= kBlockersAlwaysChecked && now_ns - at->checked_ns < kBackTickNs) break;
+    at->checked_ns = now_ns;
     session.CountHop(length);
     if (!ExcuseIfGone(session, *at)) continue;
     at = &philosopher;
@@ -285,6 +291,14 @@ void CheckNobodySitsAt(Session& session, SiteRef site) {
     Fail(Cause::kInvalid, "site ", Quote(site.name), " cannot be removed while philosopher ",
          Quote(philosopher.name.view()), " sits there");
   }
+}
+
+std::optional<std::string> DescribeOwnMeal(Session& session) {
+  for (const Philosopher& philosopher : Philosophers(session)) {
+    if (philosopher.diner.appetite == Appetite::kThinking) continue;
+    if (philosopher.patron == session.own().id) return DescribeAppetite(philosopher);
+  }
+  return std::nullopt;
 }
 
 DiningPicture ReadDining(Session& session, std::optional<std::string_view> name, bool with_forks) {

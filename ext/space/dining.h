@@ -23,8 +23,10 @@ Appetite AwaitMeal(Session& session, std::string_view name, std::int64_t timeout
 void ReleaseMeal(Session& session, std::string_view name);
 void LeaveTable(Session& session, std::string_view name);
 
-// Needs the graph latch.
+// These two need the graph latch.
 void CheckNobodySitsAt(Session& session, SiteRef site);
+// "philosopher 'a' is eating", for one that is hungry or eating for this connection.
+std::optional<std::string> DescribeOwnMeal(Session& session);
 
 struct PhilosopherRow {
   std::string name;

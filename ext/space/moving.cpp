@@ -1,6 +1,7 @@
 #include "space/moving.h"
 
 #include "space/acquire.h"
+#include "space/dining.h"
 #include "space/sites.h"
 #include "space/sql_transaction.h"
 #include "table/txns.h"
@@ -20,6 +21,10 @@ void CheckMayLeave(Session& session) {
   if (const Txn* named = table::NamedTxnsOf(session, &session.slot()).First()) {
     Fail(Cause::kInvalid, own.name.view(), kRefusal, "its transaction ", Quote(named->name.view()),
          " lasts; first call lock_commit() or lock_rollback()");
+  }
+  if (const auto meal = DescribeOwnMeal(session)) {
+    Fail(Cause::kInvalid, own.name.view(), kRefusal, "its ", *meal,
+         "; first call dining_release() or dining_leave()");
   }
 }
 

@@ -19,6 +19,8 @@ struct Philosopher {
   TxnId patron = 0;
   // The connection to wake when it may eat.
   Ref<Slot> sleeper;
+  // When a neighbour, or one behind it, last found its connection alive.
+  mutable std::int64_t checked_ns = 0;
   Label name;
 };
 

@@ -226,6 +226,26 @@ def test_a_dead_eater_is_found_behind_living_neighbours(space, db):
     assert db.call("dining_release", "c") == 1
 
 
+def test_a_dead_eater_is_found_at_the_end_of_a_long_chain(space, db):
+    names = "abcdefghijkl"
+    set_table(db, *map("".join, itertools.pairwise(names)))
+    doomed = space.process()
+    doomed.call("dining_request", "l")
+    assert {db.call("dining_request", name) for name in reversed(names[:-1])} == {"hungry"}
+    doomed.kill()
+    # Reading the tables would find it too, so only the messages are watched.
+    before = db.stat("messages")
+    wait_until(lambda: db.call("dining_wait", "a", 0) and db.stat("messages") > before)
+    assert db.call("dining_release", "k") == 1
+
+
+def test_an_eater_cannot_move_to_another_space(db, new_space):
+    set_table(db, "ab")
+    db.call("dining_request", "a")
+    with raises("invalid", "philosopher 'a' is eating"):
+        db.call("lock_use_space", str(new_space("other.db").path))
+
+
 def test_a_seat_outlives_the_connection_that_made_it(space, db):
     db.call("lock_self")
     host = space.connect()
