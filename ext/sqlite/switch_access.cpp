@@ -12,6 +12,7 @@ namespace lockgraph::sqlite {
 
 struct SwitchState {
   switches::Storage storage;
+  TurnMemory turn;
 };
 
 namespace {
@@ -71,6 +72,17 @@ void InSavepoint(sqlite3* db, const std::function<void()>& body) {
   store::Execute(db, "RELEASE lockgraph_switches", "cannot keep the change to the switches");
 }
 
+// The caller's transaction will hold SQLite's lock to its end, and the graph should show that.
+void KeepTurnUntilCommit(Connection& connection, std::int64_t deadline_ns) {
+  if (sqlite3_txn_state(connection.db(), "main") != SQLITE_TXN_NONE) return;
+  const std::string name = WriteLockName(connection.db(), "main");
+  if (name.empty()) return;
+  Transaction& transaction = connection.transaction();
+  WhileDatabaseIsBusy(connection.db(), deadline_ns, [&] { transaction.enlistment().Prepare(); });
+  transaction.Acquire({name, {}, Mode::kX, Scope::kTransaction}, connection.timeout_ns,
+                      space::OnTimeout::kRaise);
+}
+
 // Returns whether senders should look again.
 bool WriteInTurn(Connection& connection, Writes writes,
                  const std::function<void(SwitchTables&)>& body) {
@@ -80,7 +92,8 @@ bool WriteInTurn(Connection& connection, Writes writes,
   const bool reading = sqlite3_txn_state(db, "main") == SQLITE_TXN_READ;
   const bool own =
       sqlite3_get_autocommit(db) != 0 && sqlite3_txn_state(db, nullptr) != SQLITE_TXN_WRITE;
-  const WriteTurn turn(connection, "main", connection.timeout_ns);
+  if (sqlite3_get_autocommit(db) == 0) KeepTurnUntilCommit(connection, deadline_ns);
+  const WriteTurn turn(connection, "main", connection.timeout_ns, connection.switch_state->turn);
   try {
     if (own) storage.Begin();
     bool exist = reading && OpenWhileReading(storage);
@@ -179,6 +192,8 @@ bool SwitchListener::Nap(std::optional<std::int64_t> due_us) {
         std::clamp<std::int64_t>(*due_us - SwitchClockUs(), 0, nap_ns / os::kMicrosecondNs + 1) *
         os::kMicrosecondNs;
   }
+  // Nobody should wait for a turn that a sleeper has parked.
+  space::TakeBackGivenUp(connection_.session());
   const std::atomic<std::uint32_t>& bell = connection_.session().header().switch_bell;
   os::FailurePoint("switch_nap");
   os::FutexWait(bell, heard_, nap_ns);

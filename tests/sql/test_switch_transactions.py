@@ -47,9 +47,12 @@ def test_three_processes_never_turn_each_others_lamps_off(space, hall, journal):
     assert hall.value("PRAGMA integrity_check") == "ok"
 
 
-def test_opposite_scenes_are_whole_and_toggles_are_not_lost(space, hall):
+@pytest.mark.parametrize("scheme", ["edge-chasing", "wait-die", "wound-wait"])
+def test_opposite_scenes_are_whole_and_toggles_are_not_lost(space, hall, scheme):
+    hall.call("lock_config", "deadlock", scheme)
     hall.call("switch_add", "yard", 1, 0)
     clients = [impatient(process) for process in space.processes(3)]
+    clients[0].call("lock_queue_writes")
     for client, scene in zip(clients, [TWO_DEVICES, '{"yard": {"1": 0}, "hall": {"1": 0}}'] * 2):
         client.start_python(
             f"for _ in range(101):\n db.execute('SELECT switch_scene(?)', [{scene!r}]).fetchall()\n"
@@ -127,6 +130,19 @@ def test_a_set_waits_for_a_connection_that_takes_no_turns(space, hall, journal, 
     outsider.commit()
     client.resume()
     assert client.result() == 0b1
+
+
+def test_a_transaction_that_has_set_is_in_the_wait_for_graph(space, hall):
+    client = space.process()
+    client.call("lock_acquire", "rules")
+    hall.rows("BEGIN")
+    hall.call("switch_set", "hall", 1, 1)
+    client.start("SELECT switch_set('hall', 2, 1)")
+    hall.wait_for_waiters(1)
+    with raises("deadlock", "sqlite:write:"):
+        hall.call("lock_acquire", "rules")
+    hall.rollback()
+    assert client.result() == 0b10
 
 
 def test_a_stale_reader_is_told_what_to_do(space, hall):
@@ -211,7 +227,7 @@ def test_a_sender_sleeps_until_a_retry_is_due_or_its_time_is_up(hall):
         take(hall, None, 5)
 
 
-def test_a_read_only_connection_can_look(space, hall):
+def test_a_read_only_connection_can_look(hall):
     hall.rows("PRAGMA query_only = ON")
     assert channel(hall, 1) == (0, 0, "confirmed")
     with raises("io", "readonly"):
