@@ -233,10 +233,12 @@ bool WriteQueue::OnBusy(int tries) noexcept {
   }
   if (!retries) {
     connection_.IfJoined(space::TakeBackGivenUp);
-    // A reader may be in the middle of loading the schema, where no statement can run.
-    if (obstacle.file != nullptr && obstacle.lock == FileLock::kWrite) {
-      connection_.transaction().AfterAbort();
-    }
+    // In an open transaction this runs a statement, which a reader that is loading the schema
+    // cannot. Its abort then stays for its next lock call.
+    const bool may_settle = obstacle.lock == FileLock::kShared
+                                ? sqlite3_get_autocommit(connection_.db()) != 0
+                                : obstacle.lock == FileLock::kWrite;
+    if (obstacle.file != nullptr && may_settle) connection_.transaction().AfterAbort();
   }
   in_handler_ = false;
   return retries;
