@@ -51,7 +51,8 @@ std::string OtherHolders(space::Session& session, const space::Picture& picture,
   }
   if (holders.empty()) return "";
   // Nobody queues behind a transaction in doubt, yet it is the one that needs a person.
-  std::ranges::stable_partition(holders, [](const auto* txn) { return txn->state == "in-doubt"; });
+  std::stable_partition(holders.begin(), holders.end(),
+                        [](const auto* txn) { return txn->state == "in-doubt"; });
   std::string text = "\nHolders that nobody waits for:\n";
   for (std::size_t index = 0; index < std::min(holders.size(), kHoldersShown); ++index) {
     text += Concat("  ", DescribeTxn(*holders[index]), "  holds ",

@@ -141,6 +141,20 @@ def test_run_passes_a_signal_on_and_holds_until_the_command_ends(space, db, star
     assert runner.returncode == 3
 
 
+def test_ctrl_c_at_a_terminal_is_left_to_the_command(space):
+    keyboard, terminal = pty.openpty()
+    command = [*DIE_WITH_PARENT, "setsid", "--ctty", PROGRAM, "run", space.path, "a", "--",
+               sys.executable, "-uISc", CATCHER]
+    with subprocess.Popen(command, stdin=terminal, stdout=subprocess.PIPE, text=True) as runner:
+        assert runner.stdout.readline() == "ready\n"
+        os.write(keyboard, b"\x03")
+        assert runner.stdout.readline() == "SIGINT from 0\n"
+        os.write(keyboard, b"\x04")
+    os.close(keyboard)
+    os.close(terminal)
+    assert runner.returncode == 3
+
+
 def test_a_killed_runner_takes_its_command_with_it(space, db, start):
     runner = start("run", space.path, "a", "--", "sh", "-c", "echo ready; exec sleep 600")
     runner.stdout.readline()
