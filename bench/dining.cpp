@@ -109,12 +109,15 @@ class Dining : public Command {
     for (const std::string& graph : graphs_) report.tables.push_back(MeasureGraph(graph, report));
     report.tables.push_back(CountMessages());
     report.notes.emplace_back("A share is a worker's meals over the mean, so 1 is even.");
+    report.notes.emplace_back(
+        "A worker that waits for a core between meals is not hungry, so with far more workers than "
+        "cores the shares need a long --seconds.");
   }
 
   Table MeasureGraph(const std::string& graph, Report& report) const {
     Table table = {
         graph,
-        Concat("Everyone always hungry, on a ", graph, " graph"),
+        Concat("Everyone asks again at once, on a ", graph, " graph"),
         {"philosophers", "method", "meals_per_s", "messages_per_meal", "fewest_share", "most_share",
          "overlaps"},
         {},
