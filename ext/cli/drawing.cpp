@@ -11,6 +11,8 @@
 namespace lockgraph::cli {
 namespace {
 
+// Many readers and many writers of one name make their product in edges.
+constexpr std::size_t kMostEdges = 100'000;
 constexpr std::size_t kLabelLineCharacters = 28;
 constexpr std::size_t kLabelLines = 4;
 constexpr std::string_view kCycleStyle = R"(, color="#c62828", penwidth=2)";
@@ -20,6 +22,9 @@ class Sketch {
  public:
   Drawing::Edge& Connect(const std::string& waiter, const std::string& blocker,
                          const std::string& site, const std::string& name) {
+    if (drawing.edges.size() == kMostEdges) {
+      Fail(Cause::kLimit, "the graph has more than ", kMostEdges, " edges; see lockgraph status");
+    }
     const Drawing::Edge edge = {Place(waiter, site), Place(blocker, site), site, name};
     drawing.nodes[edge.waiter].site = site;
     return drawing.edges.emplace_back(edge);

@@ -11,6 +11,9 @@
 namespace lockgraph::cli {
 namespace {
 
+// Graphviz can take minutes over more.
+constexpr std::size_t kMostSvgEdges = 1000;
+
 struct GraphOptions {
   std::optional<std::string> deadlock;
   bool svg = false;
@@ -60,6 +63,10 @@ Action DeclareGraph(CLI::App& parser) {
     if (options->svg && invocation.json) Fail(Cause::kInvalid, "give --svg or --json, not both");
     const Drawing drawing = ReadDrawing(*options, invocation.database);
     if (options->svg) {
+      if (drawing.edges.size() > kMostSvgEdges) {
+        Fail(Cause::kLimit, "the graph has ", drawing.edges.size(), " edges, and --svg draws ",
+             kMostSvgEdges, "; leave it out for DOT, or see lockgraph status");
+      }
       PrintThroughGraphviz(AsDot(drawing));
     } else {
       Print(invocation.json ? AsJson(drawing) : AsDot(drawing));

@@ -319,6 +319,14 @@ def test_graph_draws_a_past_deadlock_and_keeps_text_as_text(space, db):
     assert "from 1 to 1" in lockgraph("graph", space.path, "--deadlock", "2", status=64)
 
 
+def test_a_graph_too_large_to_draw_is_refused(space, db):
+    db.call("lock_config", "deadlock", "none")
+    play(db, " ".join([f"r{n}?hot:S" for n in range(400)] + ["w?hot", "x?hot", "y?hot"]))
+    assert "1202 edges" in lockgraph("graph", space.path, "--svg", status=74)
+    play(db, " ".join(f"w{n}?hot" for n in range(250)))
+    assert "100000 edges" in lockgraph("graph", space.path, status=74)
+
+
 def test_svg_without_graphviz_says_what_to_install(space, tmp_path):
     without = {**os.environ, "PATH": str(tmp_path)}
     assert "install graphviz" in lockgraph("graph", space.path, "--svg", status=69, env=without)
