@@ -9,9 +9,9 @@
 #include <array>
 #include <cerrno>
 #include <climits>
-#include <fstream>
 
 #include "os/clock.h"
+#include "os/files.h"
 
 namespace lockgraph::os {
 
@@ -45,9 +45,15 @@ std::string HostName() {
 }
 
 std::string BootId() {
-  std::string id;
-  std::ifstream("/proc/sys/kernel/random/boot_id") >> id;
-  return id;
+  const std::string path = "/proc/sys/kernel/random/boot_id";
+  const PrivateDescriptor file(path, O_RDONLY);
+  // A passing shortage must not look like a reboot, which ends every lease.
+  if (!file.valid() && (errno == EMFILE || errno == ENFILE || errno == ENOMEM))
+    FailIo("open", path);
+  std::array<char, 36> id{};
+  const ssize_t size = file.valid() ? read(file.number(), id.data(), id.size()) : 0;
+  if (size < 0) FailIo("read", path);
+  return {id.data(), static_cast<std::size_t>(size)};
 }
 
 std::uint64_t RandomBits() {

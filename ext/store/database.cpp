@@ -1,6 +1,7 @@
 #include "store/database.h"
 
 #include <new>
+#include <system_error>
 
 #include "core/error.h"
 
@@ -14,7 +15,10 @@ void FailSql(sqlite3* db, std::string_view doing) {
   Cause cause = Cause::kIo;
   if (code == SQLITE_INTERRUPT) cause = Cause::kInterrupted;
   if (code == SQLITE_BUSY) cause = Cause::kTimeout;
-  Fail(cause, doing, ": ", Printable(sqlite3_errmsg(db)));
+  // SQLite's own words for this one do not say why.
+  const int reason = code == SQLITE_CANTOPEN ? sqlite3_system_errno(db) : 0;
+  Fail(cause, doing, ": ", Printable(sqlite3_errmsg(db)),
+       reason != 0 ? ": " + std::generic_category().message(reason) : "");
 }
 
 std::string QuoteIdentifier(std::string_view name) {

@@ -50,7 +50,7 @@ namespace {
 constexpr std::array kHungryScenarios = {
     Scenario{"Join", nullptr, "1", "lock_acquire('a') > 0", "1"},
     Scenario{"TimeOut", "1", "1", "lock_try('kept', 1)", "0"},
-    Scenario{"Status", "1", "lock_request('W', 'kept')", "json_valid(lock_status())", "1"},
+    Scenario{"Status", "1", "lock_request('W', 'kept')", "lock_status() LIKE '{%kept%}'", "1"},
     Scenario{"Tables", "1", "lock_request('W', 'kept')",
              "(SELECT count(*) FROM lock_waits JOIN lock_table ON txn = waiter)", "1"},
     Scenario{"Setting", "1", "1", "lock_config('victim', 'youngest')", "youngest"},

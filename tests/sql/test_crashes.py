@@ -221,7 +221,8 @@ def test_random_kills_under_a_bank_workload(space, db, seed):
     workers = [hire() for _ in range(4)]
     for _ in range(scaled(100 if EXHAUSTIVE else 30)):
         before = progress()
-        wait_until(lambda: progress() > before or any(each.done() for each in workers), "a transfer")
+        wait_until(lambda: progress() > before or any(each.done() for each in workers),
+                   "a transfer")
         time.sleep(chance.random() / 500)  # Not to wait, but to vary where the kill lands.
         fire(workers.pop(chance.randrange(len(workers))))
         workers.append(hire())

@@ -1,7 +1,6 @@
 """Random schedules, compared with the reference model after every step."""
 
 import json
-import json
 import random
 from collections import Counter
 

@@ -173,13 +173,23 @@ def test_a_full_disk_is_an_error_and_not_a_signal(space, kilobytes):
         assert fill(db, held // 2) == held // 2
 
 
-def test_no_descriptors_left(space):
+@pytest.mark.parametrize("leased", [False, True])
+def test_no_descriptors_left(space, leased):
+    """A file that only a lease keeps must not be taken for one from a past boot."""
+    if leased:
+        space.process().rows("SELECT lock_request(lock_begin('T1', 0, 3600e3), 'a')")
+        space.close()
     db = space.process()
-    db.python("import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (0, 1000))")
-    with raises("io", "Too many open files"):
-        db.call("lock_acquire", "a")
-    db.python("resource.setrlimit(resource.RLIMIT_NOFILE, (1000, 1000))")
-    assert db.call("lock_acquire", "a") > 0
+    in_use = db.python("import resource; result = len(os.listdir('/proc/self/fd')) - 1")
+    for spare in range(8):
+        db.python(f"resource.setrlimit(resource.RLIMIT_NOFILE, ({in_use + spare}, 1000))")
+        try:
+            token = db.call("lock_try", "a")
+            break
+        except sqlite3.Error as error:
+            assert str(error).startswith("lockgraph: io: ")
+            assert "Too many open files" in str(error)
+    assert spare > 0 and (token == 0) == leased
 
 
 @pytest.mark.parametrize("offset, data, cause", [
