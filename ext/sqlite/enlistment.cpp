@@ -16,24 +16,33 @@ constexpr const char* kEnlistedTable = "lockgraph_enlistment";
 constexpr const char* kClosingTable = "lockgraph_closing";
 constexpr const char* kCannotFollow = "cannot follow the SQL transaction";
 
-// A database with nothing in it but the enlisted table.
-void LoadPrivateDatabase(sqlite3* db, std::string_view encoding) {
+std::string EncodingOf(sqlite3* db) {
+  store::Statement pragma(db, "PRAGMA encoding", kCannotFollow);
+  pragma.Step();
+  return std::string(pragma.Bytes(0));
+}
+
+// Swaps in a ready-made database, as a CREATE would disturb the statements that are running.
+void MakeEnlistedTable(sqlite3* db) {
+  const std::string_view table = kEnlistedTable;
   const store::Database maker = store::Open(":memory:");
-  const std::string table = kEnlistedTable;
   store::Execute(
       maker.get(),
-      Concat("PRAGMA page_size = 512; PRAGMA encoding = '", encoding,
+      Concat("PRAGMA page_size = 512; PRAGMA encoding = '", EncodingOf(db),
              "'; PRAGMA writable_schema = ON; INSERT INTO sqlite_schema VALUES ('table', '", table,
              "', '", table, "', 0, 'CREATE VIRTUAL TABLE ", table, " USING ", table, "')"),
       kCannotFollow);
   sqlite3_int64 size = 0;
   unsigned char* image = sqlite3_serialize(maker.get(), "main", &size, 0);
   if (image == nullptr) throw std::bad_alloc();
-  if (sqlite3_deserialize(db, kPrivateSchema, image, size, size,
-                          SQLITE_DESERIALIZE_FREEONCLOSE | SQLITE_DESERIALIZE_RESIZEABLE) !=
-      SQLITE_OK) {
-    store::FailSql(db, kCannotFollow);
-  }
+  const int status =
+      sqlite3_deserialize(db, kPrivateSchema, image, size, size,
+                          SQLITE_DESERIALIZE_FREEONCLOSE | SQLITE_DESERIALIZE_RESIZEABLE);
+  if (status == SQLITE_OK) return;
+  if (sqlite3_txn_state(db, kPrivateSchema) <= SQLITE_TXN_NONE) store::FailSql(db, kCannotFollow);
+  // With two statements reading, ATTACH left a read open, and newer versions then refuse the swap.
+  store::Execute(db, Concat("CREATE VIRTUAL TABLE ", kPrivateSchema, ".", table, " USING ", table),
+                 kCannotFollow);
 }
 
 }  // namespace
@@ -60,6 +69,11 @@ struct Enlistment::Callbacks {
 
   static int Disconnect(sqlite3_vtab* table) {
     delete static_cast<Instance*>(table);
+    return SQLITE_OK;
+  }
+
+  static int Begin(sqlite3_vtab* table) {
+    if (!Of(table).enlisted()) Of(table).enlisted_ = table;
     return SQLITE_OK;
   }
 
@@ -109,17 +123,18 @@ struct Enlistment::Callbacks {
   static constexpr sqlite3_module EnlistedModule() {
     sqlite3_module module = EmptyModule();
     module.iVersion = 2;
-    module.xCreate = [](sqlite3*, void*, int, const char* const*, sqlite3_vtab**, char**) {
-      return SQLITE_ERROR;
+    module.xCreate = [](sqlite3* db, void* owner, int count, const char* const* arguments,
+                        sqlite3_vtab** out, char** message) {
+      if (std::string_view(arguments[1]) != kPrivateSchema) return SQLITE_ERROR;
+      const int status = Connect(db, owner, count, arguments, out, message);
+      // Creating a table enlists it with no call of xBegin.
+      return status == SQLITE_OK ? Begin(*out) : status;
     };
     module.xDestroy = [](sqlite3_vtab*) { return SQLITE_READONLY; };
     module.xUpdate = [](sqlite3_vtab*, int, sqlite3_value**, sqlite3_int64*) {
       return SQLITE_READONLY;
     };
-    module.xBegin = [](sqlite3_vtab* table) {
-      if (!Of(table).enlisted()) Of(table).enlisted_ = table;
-      return SQLITE_OK;
-    };
+    module.xBegin = Begin;
     module.xSync = [](sqlite3_vtab* table) {
       return Tell(table, [](Listener& listener) { listener.OnCommitting(); });
     };
@@ -166,21 +181,6 @@ bool Enlistment::MayBeOpen() const {
   return sqlite3_txn_state(db_, kPrivateSchema) == SQLITE_TXN_WRITE;
 }
 
-void Enlistment::Attach() {
-  store::Statement encoding(db_, "PRAGMA encoding", kCannotFollow);
-  encoding.Step();
-  const std::string name(encoding.Bytes(0));
-  encoding.Reset();
-  store::Execute(db_, Concat("ATTACH ':memory:' AS ", kPrivateSchema),
-                 Concat(kCannotFollow, ", which takes one attached database"));
-  try {
-    LoadPrivateDatabase(db_, name);
-  } catch (...) {
-    sqlite3_exec(db_, Concat("DETACH ", kPrivateSchema).c_str(), nullptr, nullptr, nullptr);
-    throw;
-  }
-}
-
 void Enlistment::HearOfClose() {
   if (hears_of_close_) return;
   const store::Statement connects(db_, Concat("SELECT 1 FROM main.", kClosingTable), kCannotFollow);
@@ -191,13 +191,22 @@ void Enlistment::HearOfClose() {
 
 void Enlistment::Prepare() {
   if (statement_ != nullptr) return;
-  if (sqlite3_txn_state(db_, kPrivateSchema) < 0) Attach();
   HearOfClose();
-  const std::string sql = Concat("DELETE FROM ", kPrivateSchema, ".", kEnlistedTable, " WHERE 0");
-  if (sqlite3_prepare_v3(db_, sql.c_str(), -1, SQLITE_PREPARE_PERSISTENT, &statement_, nullptr) !=
-      SQLITE_OK) {
-    store::FailSql(db_, kCannotFollow);
+  if (sqlite3_txn_state(db_, kPrivateSchema) < 0) {
+    store::Execute(db_, Concat("ATTACH ':memory:' AS ", kPrivateSchema),
+                   Concat(kCannotFollow, ", which takes one attached database"));
   }
+  const std::string sql = Concat("DELETE FROM ", kPrivateSchema, ".", kEnlistedTable, " WHERE 0");
+  const auto prepare = [&] {
+    return sqlite3_prepare_v3(db_, sql.c_str(), -1, SQLITE_PREPARE_PERSISTENT, &statement_,
+                              nullptr);
+  };
+  int status = prepare();
+  if (status == SQLITE_ERROR) {
+    MakeEnlistedTable(db_);
+    status = prepare();
+  }
+  if (status != SQLITE_OK) store::FailSql(db_, kCannotFollow);
 }
 
 void Enlistment::Enlist() {
@@ -208,7 +217,7 @@ void Enlistment::Enlist() {
   };
   int status = run();
   if (status == SQLITE_ERROR) {
-    // The application has detached the private database.
+    // The private database was detached, or its table's creation rolled back.
     Finalize();
     status = run();
   }

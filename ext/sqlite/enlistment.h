@@ -54,7 +54,6 @@ class Enlistment {
  private:
   struct Callbacks;
 
-  void Attach();
   void Finalize() noexcept;
 
   sqlite3* db_;

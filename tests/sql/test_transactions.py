@@ -211,14 +211,35 @@ def test_it_opens_no_snapshot_and_locks_no_database(space, db, journal):
     assert db.column("SELECT x FROM t") == [2]
 
 
-def test_the_first_one_disturbs_no_running_statement_and_no_counter(db):
+def test_the_first_one_disturbs_no_running_statement_and_no_counter(space, db):
     db.executescript("INSERT INTO t VALUES (1), (2), (3); BEGIN")
     running = db.execute("SELECT (SELECT count(*) FROM t AS u WHERE u.x <= t.x) FROM t")
-    assert db.rows("SELECT lock_acquire_xact('a') > 0, (SELECT sum(x) FROM t)") == [(1, 6)]
+    db.call("lock_acquire_xact", "a")
     db.rows("ROLLBACK")
     assert running.fetchall() == [(1,), (2,), (3,)]
     assert db.rows("SELECT total_changes(), last_insert_rowid()") == [(3, 3)]
     assert "lockgraph" not in "".join(db.iterdump())
+    fresh = space.connect()
+    fresh.rows("BEGIN")
+    assert fresh.rows("SELECT lock_acquire_xact('a') > 0, (SELECT sum(x) FROM t)") == [(1, 6)]
+
+
+@pytest.mark.parametrize("ending", ["COMMIT", "ROLLBACK"])
+def test_the_first_one_among_several_open_cursors(db, ending):
+    db.executescript("INSERT INTO t VALUES (1), (2), (3)")
+    for _ in range(3):
+        db.rows("BEGIN")
+        cursors = [db.execute(f"SELECT x + {number} FROM t") for number in range(2)]
+        db.call("lock_acquire_xact", "a")
+        assert [len(cursor.fetchall()) for cursor in cursors] == [3, 3]
+        assert held(db) == {"a": 1}
+        db.rows(ending)
+        assert held(db) == {}
+
+
+def test_the_private_table_cannot_be_made_in_the_database(db):
+    with pytest.raises(sqlite3.OperationalError):
+        db.rows("CREATE VIRTUAL TABLE mine USING lockgraph_enlistment")
 
 
 @pytest.mark.parametrize("sql", [
