@@ -12,6 +12,7 @@ endfunction()
 
 lockgraph_test(graph lockgraph_graph)
 lockgraph_test(simulator lockgraph_protocol)
+lockgraph_test(channel lockgraph_protocol)
 lockgraph_test(switches lockgraph_switches)
 lockgraph_test(dining lockgraph_protocol)
 

@@ -21,6 +21,7 @@ constexpr auto kSubcommands = std::to_array<Subcommand>({
     {"status", "Show who blocks whom, and the recent deadlocks", DeclareStatus},
     {"graph", "Draw the wait-for graph, or a past deadlock", DeclareGraph},
     {"kill", "Abort a transaction and free its locks", DeclareKill},
+    {"serve", "Join this database's locks to those of other hosts, over NATS", DeclareServe},
 });
 
 constexpr const char* kExitStatuses = R"(Exit status:

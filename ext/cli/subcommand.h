@@ -40,5 +40,6 @@ Action DeclareRun(CLI::App& parser);
 Action DeclareStatus(CLI::App& parser);
 Action DeclareGraph(CLI::App& parser);
 Action DeclareKill(CLI::App& parser);
+Action DeclareServe(CLI::App& parser);
 
 }  // namespace lockgraph::cli

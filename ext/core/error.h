@@ -37,6 +37,11 @@ class Error : public std::runtime_error {
  public:
   Error(Cause cause, std::string_view detail);
   [[nodiscard]] Cause cause() const { return cause_; }
+  // The message after its word.
+  [[nodiscard]] std::string_view detail() const {
+    const std::string_view message = what();
+    return message.substr(message.find(": ", message.find(": ") + 1) + 2);
+  }
 
  private:
   Cause cause_;

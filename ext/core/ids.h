@@ -16,4 +16,10 @@ using SiteId = std::uint32_t;
 constexpr SiteId kLocalSite = 0;
 constexpr SiteId kNoSite = UINT32_MAX;
 
+// Like a site's, a host's number holds within one space.
+using HostId = std::uint8_t;
+constexpr HostId kThisHost = 0;
+// Bit n stands for host n.
+using HostSet = std::uint32_t;
+
 }  // namespace lockgraph

@@ -19,6 +19,9 @@ inline std::int64_t ReadClockNs(clockid_t clock) {
 // All timeouts use this clock, so that setting the time of day changes none of them.
 inline std::int64_t MonotonicNs() { return ReadClockNs(CLOCK_MONOTONIC); }
 
+// Leases between hosts use this one, which goes on while the machine is suspended.
+inline std::int64_t BootNs() { return ReadClockNs(CLOCK_BOOTTIME); }
+
 // The time of day to a few milliseconds, for display. It costs a fifth of the exact one.
 inline std::int64_t WallUs() { return ReadClockNs(CLOCK_REALTIME_COARSE) / kMicrosecondNs; }
 

@@ -5,6 +5,7 @@
 #include "space/endings.h"
 #include "space/in_doubt.h"
 #include "space/reaper.h"
+#include "space/remote.h"
 #include "space/sites.h"
 #include "space/sleeper.h"
 #include "space/turns.h"
@@ -54,6 +55,9 @@ class ContendedAcquire {
   Token Run() {
     while (!UnderGraphLatch(session_, [&] { return AskOnce(); })) {
       ReserveTokens(session_, key_.partition);
+    }
+    if (queued_ != 0 && IsRemote(session_, lock_.site.id)) {
+      AwaitAnswer(session_, session_.own().id, queued_, timeout_ns_);
     }
     if (queued_ != 0) Wait();
     if (token_ == 0 && (stop_ == Cause::kInterrupted || on_timeout_ == OnTimeout::kRaise)) {
@@ -131,15 +135,21 @@ class ContendedAcquire {
   }
 
   void Tend(Cause stop) {
+    if (session_.own().mirror_count != 0) ExpireTrust(session_);
     ReapBlockers(session_, session_.own().id, queued_);
     const std::optional<std::string> doubt = FindDoubt(session_, lock_);
     const Request* waiting = Look();
-    if (waiting == nullptr || (stop == Cause::kNone && !doubt)) return;
+    if (waiting == nullptr) return;
+    const table::Mirror* mirror = session_.Find(waiting->mirror);
+    const Cause refusal = mirror != nullptr ? mirror->refusal : Cause::kNone;
+    if (stop == Cause::kNone && !doubt && refusal == Cause::kNone) return;
     GiveUp(stop);
-    if (stop == Cause::kTimeout && !doubt) session_.Count(Stat::kTimeouts);
+    if (mirror != nullptr) in_the_way_ = table::ReadBlob(session_, mirror->detail);
+    if (stop == Cause::kTimeout && !doubt && timeout_ns_ != 0) session_.Count(Stat::kTimeouts);
     table::Latched(session_, session_.slot().latch, [&] { DropRequest(session_, *waiting); });
     queued_ = 0;
     if (doubt) Fail(Cause::kInDoubt, *doubt);
+    if (refusal != Cause::kNone) Fail(refusal, in_the_way_);
   }
 
   [[nodiscard]] std::string DescribeLimit() const {
@@ -169,8 +179,9 @@ Token AcquireUncontended(Session& session, const LockSpec& lock) {
   const table::Key key(session.header(), lock.site.id, lock.name);
   return table::Latched(session, session.slot().latch, [&]() -> Token {
     if (own.abort_cause != Cause::kNone) return 0;
-    return table::Latched(session, key.partition.latch, [&] {
+    return table::Latched(session, key.partition.latch, [&]() -> Token {
       CheckUp(session, lock.site);
+      if (lock.site.id != kLocalSite && IsRemote(session, lock.site.id)) return 0;
       const table::Answer answer =
           Ask(session, own, key, lock.mode, lock.scope, table::Reach::kUncontended);
       return answer.outcome == Outcome::kGranted ? answer.request->token : 0;

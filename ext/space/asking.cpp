@@ -1,7 +1,9 @@
 #include "space/asking.h"
 
 #include "space/detection.h"
+#include "space/hosts.h"
 #include "space/reaper.h"
+#include "space/remote.h"
 #include "space/sites.h"
 #include "table/blob.h"
 #include "table/txns.h"
@@ -19,7 +21,9 @@ std::string ListOthers(Session& session, const Txn& txn, const Requests& request
     const Txn& other = session[request.txn];
     if (&other == &txn || ++count > kOthersInMessage) continue;
     listed +=
-        Concat(count > 1 ? ", " : "", Printable(other.name.view()), " (", Word(request.mode()));
+        Concat(count > 1 ? ", " : "",
+               Printable(IsAgent(session) ? QualifiedName(session, other) : other.name.view()),
+               " (", Word(request.mode()));
     if (const Slot* owner = session.Find(other.owner)) {
       listed += Concat(", pid ", owner->pid);
       if (owner->label.size != 0) listed += Concat(", ", Quote(owner->label.view()));
@@ -50,6 +54,11 @@ void ReapInTheWay(Session& session, const Txn& txn, const LockSpec& lock) {
 Asked AskAndCheck(Session& session, const Txn& txn, const LockSpec& lock, table::Reach reach,
                   RequestId* queued) {
   CheckUp(session, lock.site);
+  if (IsRemote(session, lock.site.id)) {
+    const Asked asked = AskElsewhere(session, txn, lock, reach);
+    if (queued != nullptr && asked.outcome == table::Outcome::kQueued) *queued = asked.id;
+    return asked;
+  }
   const table::Key key(session.header(), lock.site.id, lock.name);
   const table::Answer answer = table::WithTxnLatch(session, txn, [&] {
     return table::Latched(session, key.partition.latch,

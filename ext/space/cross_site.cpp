@@ -6,6 +6,8 @@
 #include "graph/resolve.h"
 #include "os/failure_point.h"
 #include "protocol/abridged.h"
+#include "space/errands.h"
+#include "space/hosts.h"
 #include "space/local_cycles.h"
 #include "space/mailbox.h"
 #include "space/site_view.h"
@@ -30,7 +32,7 @@ bool MessagesUnderWay(Session& session) { return session.header().mail.for_detec
 
 bool WaitsElsewhereToo(Session& session, SiteId site) {
   const table::Header& header = session.header();
-  return header.contended_at[site % kMaxSites] != header.contended_count;
+  return header.contended_at[site % kMaxSites] != header.contended_count || IsTied(session);
 }
 
 protocol::Config ConfigOf(Session& session) {
@@ -57,11 +59,12 @@ class Exchange {
         searches_(session.header().searches),
         config_(ConfigOf(session)),
         holds_(may_hold && session.header().settings.manual_delivery),
-        copies_(session) {}
+        copies_(session),
+        states_(IsAgent(session) ? session.agent->detectors : own_states_) {}
 
   template <typename Body>
   void Run(Body&& body) {
-    if (!MessagesUnderWay(session_)) {
+    if (!MessagesUnderWay(session_) || IsAgent(session_)) {
       searches_.began_ns = os::MonotonicNs();
       searches_.messages = 0;
     }
@@ -84,7 +87,27 @@ class Exchange {
     Step(site, [&](Detector& detector) { detector.Receive(std::move(message)); });
   }
 
+  void StartAsAgent(Method method, TxnId node) {
+    ++searches_.epoch;
+    if (method == Method::kCentralized) {
+      const auto sites = TableView(session_, copies_, kLocalSite).SitesUp();
+      const auto here =
+          std::ranges::find_if(sites, [&](SiteId site) { return IsUp(session_, site); });
+      if (here != sites.end()) Start(method, *here, 0);
+    } else if (node == 0) {
+      StartAllStarters(method);
+    } else {
+      for (const SiteId site : SitesWhereWaiting(session_, node)) Start(method, site, node);
+    }
+  }
+
+  void Tick() {
+    for (const auto& [site, state] : states_)
+      Step(site, [](Detector& detector) { detector.Tick(); });
+  }
+
   void StartEverywhere(Method method) {
+    if (IsTied(session_)) PostLetter(session_, kThisHost, wire::Search{method});
     if (method == Method::kCentralized) return Regather();
     ++searches_.epoch;
     if (holds_) return StartAllStarters(method);
@@ -179,6 +202,9 @@ class Exchange {
     const Txn* txn = table::FindTxn(session_, node);
     if (txn == nullptr || txn->searched_in == searches_.epoch) return;
     txn->searched_in = searches_.epoch;
+    if (IsProxy(*txn) || txn->mirror_count != 0 || (IsTied(session_) && !txn->followers.empty())) {
+      PostLetter(session_, kThisHost, wire::Search{method, node});
+    }
     for (const SiteId site : SitesWhereWaiting(session_, node)) {
       Start(method, site, node);
       if (method == Method::kCentralized) return;
@@ -239,7 +265,7 @@ class Exchange {
                       BodyJson(abridged, names));
       }
     }
-    if (!MessagesUnderWay(session_)) return;
+    if (!MessagesUnderWay(session_) || IsAgent(session_)) return;
     searches_.has_states = true;
     for (const auto& [site, state] : states_) {
       const table::Blob& saved = searches_.states.at(site);
@@ -255,7 +281,8 @@ class Exchange {
   const protocol::Config config_;
   const bool holds_;
   QueueCopies copies_;
-  std::map<SiteId, protocol::SiteState> states_;
+  std::map<SiteId, protocol::SiteState> own_states_;
+  std::map<SiteId, protocol::SiteState>& states_;
   std::deque<Letter> in_flight_;
   std::deque<Shown> shown_;
   // Nodes from which a round is due.
@@ -288,6 +315,10 @@ void DetectAcrossSites(Session& session, Method method, TxnId node,
     }
   }
   if (sites.empty()) return;
+  if (method == Method::kCentralized && IsTied(session) && !IsAgent(session) &&
+      IsUp(session, ConfigOf(session).coordinator)) {
+    PostLetter(session, kThisHost, wire::Search{method});
+  }
   ++session.header().searches.epoch;
   Exchange exchange(session, true);
   exchange.Run([&] {
@@ -299,6 +330,16 @@ void DetectAcrossSites(Session& session, Method method, TxnId node,
 void DetectAllAcrossSites(Session& session, Method method) {
   Sweep(session, method, true);
   WindUpSearches(session);
+}
+
+void SearchAsAgent(Session& session, Method method, TxnId node) {
+  Exchange exchange(session, true);
+  exchange.Run([&] { exchange.StartAsAgent(method, node); });
+}
+
+void TickAsAgent(Session& session) {
+  Exchange exchange(session, true);
+  exchange.Run([&] { exchange.Tick(); });
 }
 
 void ReceiveDetectorMessage(Session& session, const protocol::Envelope& envelope) {

@@ -1,6 +1,8 @@
 #include "space/detection.h"
 
 #include "space/cross_site.h"
+#include "space/errands.h"
+#include "space/hosts.h"
 #include "space/local_cycles.h"
 #include "space/mailbox.h"
 #include "space/prevention.h"
@@ -41,6 +43,8 @@ void CheckNewEdges(Session& session, const table::Answer& answer) {
   } else {
     waits.push_back(answer.request->id);
   }
+  if (answer.went_ahead && IsTied(session))
+    PostLetter(session, kThisHost, wire::Search{method, node_id});
   bool reordered = false;
   for (const RequestId wait : waits) reordered |= ResolveThrough(session, method, node_id, wait);
   if (reordered) return DetectAllAcrossSites(session, method);

@@ -13,9 +13,11 @@ constexpr std::int64_t kDurablePatienceNs = 10 * os::kSecondNs;
 
 constexpr std::string_view kDurableSchema = R"(
   CREATE TABLE settings(key TEXT PRIMARY KEY, value NOT NULL) WITHOUT ROWID;
-  CREATE TABLE sites(id INTEGER PRIMARY KEY, name NOT NULL UNIQUE, up INTEGER NOT NULL);
+  CREATE TABLE sites(id INTEGER PRIMARY KEY, name NOT NULL UNIQUE, up INTEGER NOT NULL,
+                     host INTEGER NOT NULL DEFAULT 0);
+  CREATE TABLE hosts(id INTEGER PRIMARY KEY, name NOT NULL UNIQUE, space INTEGER NOT NULL);
   CREATE TABLE prepared(id INTEGER PRIMARY KEY, name NOT NULL UNIQUE, note NOT NULL, timestamp,
-                        priority, work, restarts, home, since_us, holds);
+                        priority, work, restarts, home, since_us, holds, host INTEGER NOT NULL DEFAULT 0);
   CREATE TABLE prepared_holds(txn, position, site, name, mode, count, token, since_us,
                               PRIMARY KEY (txn, position)) WITHOUT ROWID;
   CREATE TABLE resolved(seq INTEGER PRIMARY KEY, txn, name, outcome, at_us);

@@ -14,7 +14,8 @@ namespace lockgraph::space {
 // What outlives a reboot, in the SQLite database `<database>-locks-durable`. Format 1:
 //
 //   settings(key TEXT PRIMARY KEY, value)     deadlock, victim, coordinator, max_mb, token_ceiling
-//   sites(id INTEGER PRIMARY KEY, name, up)   every site but an untouched `local`
+//   sites(id, name, up, host)                 every site but an untouched `local`
+//   hosts(id, name, space)                    see docs/cluster.md, also for its settings
 //   prepared, prepared_holds, resolved        see docs/prepared.md
 //
 // The object has the file to itself until it is destroyed. So a caller that commits and then

@@ -1,6 +1,7 @@
 #include "space/endings.h"
 
 #include "os/failure_point.h"
+#include "space/hosts.h"
 #include "space/in_doubt.h"
 #include "table/blob.h"
 #include "table/queues.h"
@@ -127,15 +128,17 @@ void FinishChore(Session& session, const Txn& txn) {
 void Abort(Session& session, const Txn& txn, Cause cause, std::string_view detail) {
   if (IsPrepared(txn)) return;
   const bool takes_holds =
-      txn.kind == TxnKind::kNamed || cause == Cause::kKilled || cause == Cause::kLeaseLost;
+      !IsProxy(txn) && (txn.kind == TxnKind::kNamed || cause == Cause::kKilled);
   // The first cause stands, unless the connection must now learn that its holds are gone.
   const bool is_news =
-      txn.abort_cause == Cause::kNone || (txn.kind == TxnKind::kConnection && takes_holds);
+      txn.abort_cause == Cause::kNone ||
+      (txn.kind == TxnKind::kConnection && (takes_holds || cause == Cause::kLeaseLost));
   if (is_news) {
     table::IfRoom(session, [&] { table::WriteBlob(session, txn.abort_detail, detail); });
   }
   table::WithTxnLatch(session, txn, [&] {
     session.Set(txn.chore, takes_holds ? Chore::kDropAll : Chore::kDropWaits);
+    if (IsProxy(txn)) NoteNews(session, txn);
     if (!is_news) return;
     session.Set(txn.abort_cause, cause);
     session.Set(txn.retrying, true);
@@ -143,6 +146,7 @@ void Abort(Session& session, const Txn& txn, Cause cause, std::string_view detai
   });
   session.Commit();
   FinishChore(session, txn);
+  if (IsProxy(txn)) RingAgent(session);
 }
 
 std::string DescribeAbort(Session& session, const Txn& txn) {

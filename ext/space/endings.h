@@ -26,7 +26,8 @@ void DoChore(Session& session, const Txn& txn, table::Chore chore);
 void FinishChore(Session& session, const Txn& txn);
 
 // A named transaction loses everything. A connection loses its wait, and its holds only where it
-// is killed or has lost a lease. `detail` goes into the error that its owner gets.
+// is killed. A proxy loses its waits, and its host is told. `detail` goes into the error that its
+// owner gets.
 void Abort(Session& session, const Txn& txn, Cause cause, std::string_view detail);
 
 // "<txn> <what happened to it>", for an aborted transaction.

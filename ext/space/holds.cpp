@@ -4,6 +4,7 @@
 #include "space/asking.h"
 #include "space/endings.h"
 #include "space/reaper.h"
+#include "space/remote.h"
 #include "space/sites.h"
 
 namespace lockgraph::space {
@@ -40,7 +41,8 @@ bool HasLostHolds(const Txn& own) {
         session.Add(hold->count, -1);
         return Released::kYes;
       }
-      if (!resource->waiters.empty() && !has_graph_latch) return Released::kNeedsGraphLatch;
+      if ((!resource->waiters.empty() || hold->mirror) && !has_graph_latch)
+        return Released::kNeedsGraphLatch;
       if (RemoveRequest(session, *hold) != nullptr) GrantWaiters(session, *resource);
       return Released::kYes;
     });
@@ -94,7 +96,7 @@ std::int64_t ReleaseAll(Session& session, Scope scope) {
       if (hold.scope != scope) continue;
       const Resource& resource = session[hold.resource];
       all &= table::Latched(session, PartitionOf(session.header(), resource).latch, [&] {
-        if (!resource.waiters.empty()) return false;
+        if (!resource.waiters.empty() || hold.mirror) return false;
         released += hold.count;
         RemoveRequest(session, hold);
         return true;
@@ -124,13 +126,15 @@ bool IsStanding(Session& session, std::string_view name, SiteRef site, Token tok
   };
   TakeBackGivenUp(session);
   const Txn* holder = find_holder();
-  if (holder == nullptr || holder == &session.own()) return holder != nullptr;
-  return UnderGraphLatch(session, [&] {
-    do {
-      holder = find_holder();
-    } while (holder != nullptr && ReapIfGone(session, *holder));
-    return holder != nullptr;
-  });
+  if (holder == &session.own()) return true;
+  const bool held_here = holder != nullptr && UnderGraphLatch(session, [&] {
+                           do {
+                             holder = find_holder();
+                           } while (holder != nullptr && ReapIfGone(session, *holder));
+                           return holder != nullptr;
+                         });
+  return held_here ||
+         (IsRemote(session, site.id) && IsStandingElsewhere(session, name, site, token));
 }
 
 }  // namespace lockgraph::space

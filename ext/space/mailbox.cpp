@@ -7,6 +7,7 @@
 #include "os/failure_point.h"
 #include "protocol/dining.h"
 #include "space/cross_site.h"
+#include "space/errands.h"
 #include "space/forks.h"
 #include "space/sites.h"
 #include "table/blob.h"
@@ -143,6 +144,11 @@ std::int64_t Send(Session& session, Envelope address, const std::function<std::s
   const table::Header& header = session.header();
   const std::int64_t id = ++header.mail.last_id;
   ++header.mail.sent.at(Index(address.kind));
+  if (IsRemote(session, address.target)) {
+    PostLetter(session, SiteAt(session, address.target).host,
+               wire::Mail{address.kind, address.source, address.target, encode()});
+    return 0;
+  }
   if (IsDetectorKind(address.kind) && IsUp(session, address.target) &&
       !(may_hold && header.settings.manual_delivery)) {
     return id;

@@ -4,8 +4,10 @@
 #include "space/asking.h"
 #include "space/detection.h"
 #include "space/endings.h"
+#include "space/hosts.h"
 #include "space/in_doubt.h"
 #include "space/reaper.h"
+#include "space/remote.h"
 #include "space/sites.h"
 #include "space/sleeper.h"
 #include "table/txns.h"
@@ -14,11 +16,6 @@ namespace lockgraph::space {
 namespace {
 
 using table::Chore;
-
-const Txn* FindLive(Session& session, std::string_view name) {
-  const Txn* txn = table::FindTxn(session, name);
-  return txn != nullptr && ReapIfGone(session, *txn) ? table::FindTxn(session, name) : txn;
-}
 
 std::string MakeUpName(Session& session) {
   for (auto number = table::SerialOf(session.header().last_txn) + 1;; ++number) {
@@ -44,14 +41,21 @@ Progress ProgressOf(Session& session, TxnId id, RequestId request) {
   return waits ? Progress::kWaiting : Progress::kGranted;
 }
 
+struct Requested {
+  Progress progress = Progress::kAborted;
+  TxnId txn = 0;
+  RequestId request = 0;
+};
+
 // Empty where tokens must be reserved first.
-std::optional<Progress> RequestOnce(Session& session, std::string_view name, const LockSpec& lock) {
+std::optional<Requested> RequestOnce(Session& session, std::string_view name,
+                                     const LockSpec& lock) {
   ReapInTheWay(session, ExpectNamed(session, name), lock);
   const std::optional<std::string> doubt = FindDoubt(session, lock);
   const Txn& txn = ExpectNamed(session, name);
   RefuseIfPrepared(txn, "ask for more locks");
   CheckUp(session, lock.site);
-  if (txn.abort_cause != Cause::kNone) return Progress::kAborted;
+  if (txn.abort_cause != Cause::kNone) return Requested();
   if (doubt) Fail(Cause::kInDoubt, *doubt);
   const TxnId id = txn.id;
   const Asked asked = AskAndCheck(session, txn, lock, table::Reach::kQueue);
@@ -61,7 +65,7 @@ std::optional<Progress> RequestOnce(Session& session, std::string_view name, con
   }
   // Looking for a deadlock can find a prepared holder dead, and so refuse this request.
   if (const auto found = FindDoubt(session, lock, Reap::kNo)) Fail(Cause::kInDoubt, *found);
-  return ProgressOf(session, id, asked.id);
+  return Requested{ProgressOf(session, id, asked.id), id, asked.id};
 }
 
 // Only the oldest wait's blockers are checked, as the others cannot end the wait before it does.
@@ -74,6 +78,7 @@ Progress TendWaits(Session& session, TxnId id) {
     const table::Wait* oldest = table::WaitsOf(session, *txn).First();
     if (oldest == nullptr || session[oldest->request].id == checked) {
       RaiseIfRefused(session, *txn);
+      RaiseIfAnyRefusedElsewhere(session, *txn);
       session.Set(txn->sleeper, session.RefOf(session.slot()));
       return ProgressOf(session, id, 0);
     }
@@ -95,8 +100,26 @@ void RaiseIfAborted(Session& session, const Txn& txn) {
        "; its locks are gone, so call lock_restart() or lock_rollback()");
 }
 
+const Txn* FindLive(Session& session, std::string_view name) {
+  const Txn* txn = table::FindTxn(session, name);
+  // Other hosts and the cluster's tables show it with this host's name.
+  if (txn == nullptr && name.find('@') != std::string_view::npos) {
+    const std::string suffix = "@" + NameOfHost(session, kThisHost);
+    if (name.ends_with(suffix))
+      txn = table::FindTxn(session, name.substr(0, name.size() - suffix.size()));
+  }
+  const TxnId id = txn != nullptr ? txn->id : 0;
+  return txn != nullptr && ReapIfGone(session, *txn) ? table::FindTxn(session, id) : txn;
+}
+
 const Txn& ExpectTxn(Session& session, std::string_view name) {
-  if (const Txn* txn = FindLive(session, name)) return *txn;
+  const Txn* txn = FindLive(session, name);
+  if (txn != nullptr && IsProxy(*txn) && !IsAgent(session)) {
+    Fail(Cause::kInvalid, "transaction ", Quote(name), " belongs to host ",
+         Quote(NameOfHost(session, txn->host)), "; from here it can only be killed, or resolved ",
+         "once it is prepared");
+  }
+  if (txn != nullptr) return *txn;
   Fail(Cause::kInvalid, "there is no transaction ", Quote(name),
        "; lock_begin() starts one, and lock_transactions lists them");
 }
@@ -148,14 +171,19 @@ void Renew(Session& session, std::string_view name) {
 }
 
 Progress RequestFor(Session& session, std::string_view name, const LockSpec& lock) {
-  return WithRoom(session, [&] {
+  const Requested requested = WithRoom(session, [&] {
     for (;;) {
-      const auto progress =
-          UnderGraphLatch(session, [&] { return RequestOnce(session, name, lock); });
-      if (progress) return *progress;
+      const auto made = UnderGraphLatch(session, [&] { return RequestOnce(session, name, lock); });
+      if (made) return *made;
       ReserveTokens(session, table::Key(session.header(), lock.site.id, lock.name).partition);
     }
   });
+  if (requested.progress != Progress::kWaiting || !IsRemote(session, lock.site.id)) {
+    return requested.progress;
+  }
+  AwaitAnswer(session, requested.txn, requested.request, os::kForeverNs);
+  return UnderGraphLatch(session,
+                         [&] { return ProgressOf(session, requested.txn, requested.request); });
 }
 
 Progress WaitFor(Session& session, std::string_view name, std::int64_t timeout_ns) {
@@ -229,8 +257,13 @@ void Restart(Session& session, std::string_view name) {
 
 std::int64_t Kill(Session& session, std::string_view name) {
   return UnderGraphLatch(session, [&] {
-    const Txn& txn = ExpectTxn(session, name);
+    const Txn* found = FindLive(session, name);
+    const Txn& txn = found != nullptr ? *found : ExpectTxn(session, name);
     RefuseIfPrepared(txn, "be killed");
+    if (IsProxy(txn) && !IsTrusted(session, txn.host)) {
+      Fail(Cause::kSiteDown, DescribeSilence(session, txn.host), "; its locks go with its lease");
+    }
+    if (IsProxy(txn)) session.hosts_to_await |= HostSet{1} << txn.host;
     const std::int64_t holds = CountHolds(session, txn);
     Abort(session, txn, Cause::kKilled,
           Concat("was killed by ", session.own().name.view(), " (pid ", session.slot().pid,

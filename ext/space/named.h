@@ -14,6 +14,8 @@ namespace lockgraph::space {
 enum class Progress : std::uint8_t { kGranted, kWaiting, kAborted };
 std::string_view Word(Progress progress);
 
+// Null where there is none, or it is gone. Needs the graph latch.
+const Txn* FindLive(Session& session, std::string_view name);
 // Both raise `invalid` for an unknown name and reap one that is gone. They need the graph latch.
 const Txn& ExpectTxn(Session& session, std::string_view name);
 // Refuses a connection's own transaction.

@@ -1,5 +1,6 @@
 #include "space/picture.h"
 
+#include "space/hosts.h"
 #include "space/mailbox.h"
 #include "space/reaper.h"
 #include "space/sites.h"
@@ -20,7 +21,8 @@ std::string_view StateOf(const Txn& txn) {
 // Works under the graph latch.
 class Painter {
  public:
-  Painter(Session& session, Picture& picture) : session_(session), picture_(picture) {}
+  Painter(Session& session, Picture& picture, bool for_cluster)
+      : session_(session), picture_(picture), for_cluster_(for_cluster) {}
 
   void AddQueues() {
     for (const Resource& resource : table::Contended(session_)) {
@@ -72,7 +74,7 @@ class Painter {
     TxnRow& row = picture_.txns.emplace_back();
     row.id = txn.id;
     row.name = txn.name.view();
-    row.host = host_;
+    row.host = IsProxy(txn) ? NameOfHost(session_, txn.host) : host_;
     if (const Slot* owner = session_.Find(txn.owner)) {
       row.pid = owner->pid;
       row.program = owner->program.view();
@@ -96,7 +98,10 @@ class Painter {
   }
 
  private:
-  void NameTxn(const Txn& txn) { picture_.txn_names.try_emplace(txn.id, txn.name.view()); }
+  void NameTxn(const Txn& txn) {
+    const auto [entry, is_new] = picture_.txn_names.try_emplace(txn.id);
+    if (is_new) entry->second = for_cluster_ ? QualifiedName(session_, txn) : txn.name.view();
+  }
   void NameSite(SiteId site) { picture_.site_names.try_emplace(site, SiteName(session_, site)); }
 
   std::uint32_t PositionOf(const Request& request) {
@@ -119,6 +124,7 @@ class Painter {
   }
 
   void AddLocksOn(const Resource& resource) {
+    if (for_cluster_ && IsRemote(session_, resource.site)) return;
     for (const Request& hold : Holders(session_, resource)) AddLock(hold, 0);
     std::uint32_t position = 0;
     for (const Request& waiter : Waiters(session_, resource)) AddLock(waiter, ++position);
@@ -126,7 +132,8 @@ class Painter {
 
   Session& session_;
   Picture& picture_;
-  const std::string host_ = os::HostName();
+  const bool for_cluster_;
+  const std::string host_ = NameOfHost(session_, kThisHost);
 };
 
 }  // namespace
@@ -134,7 +141,7 @@ class Painter {
 Picture TakePicture(Session& session, Parts parts, const Focus& focus) {
   ReapAll(session);
   Picture picture;
-  Painter painter(session, picture);
+  Painter painter(session, picture, focus.for_cluster);
   UnderGraphLatch(session, [&] {
     picture.policy = session.header().settings.victim;
     if ((parts & kQueuesPart) != 0) painter.AddQueues();
@@ -183,7 +190,10 @@ std::vector<std::pair<std::string, std::int64_t>> ReadStats(Session& session) {
              {"names", names},
              {"bytes_used", pages * table::kPageBytes},
              {"requests", requests},
-             {"repairs", header.repairs}};
+             {"repairs", header.repairs},
+             {"cluster.packets_sent", header.cluster.packets_sent},
+             {"cluster.packets_received", header.cluster.packets_received},
+             {"cluster.malformed", header.cluster.malformed}};
     for (std::size_t index = 0; index < header.stats.size(); ++index) {
       stats.emplace_back(table::kStatWords.at(index), header.stats.at(index));
     }

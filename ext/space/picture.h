@@ -65,6 +65,8 @@ struct Picture {
 struct Focus {
   std::optional<std::string> name;
   std::optional<std::string> txn;
+  // Leaves out the locks at other hosts, and gives every transaction the name of its host.
+  bool for_cluster = false;
 };
 
 // Reaps the dead first.

@@ -83,24 +83,6 @@ class Transit {
   Durable durable_;
 };
 
-const Txn& ExpectPreparable(Session& session, std::string_view name) {
-  const Txn& txn = ExpectNamed(session, name);
-  RefuseIfPrepared(txn, "be prepared again");
-  RaiseIfAborted(session, txn);
-  RaiseIfRefused(session, txn);
-  if (const table::Wait* wait = table::WaitsOf(session, txn).First()) {
-    const Resource& resource = session[session[wait->request].resource];
-    Fail(Cause::kInvalid, "transaction ", Quote(name), " cannot be prepared while it waits for ",
-         DescribeLock(session, resource.site, resource.name()),
-         "; first call lock_wait() or lock_withdraw()");
-  }
-  for (const Request& hold : table::RequestsOf(session, txn)) {
-    const SiteId site = session[hold.resource].site;
-    CheckUp(session, {site, SiteName(session, site)});
-  }
-  return txn;
-}
-
 // Ends it where it is not prepared, and otherwise returns false. Needs the graph latch.
 bool EndIfOpen(Session& session, const Txn& txn, Resolution resolution) {
   if (txn.phase != Phase::kOpen) return false;
@@ -127,6 +109,26 @@ void ExplainIfResolved(Session& session, std::string_view name) {
   if (earlier) FailResolved(name, earlier->resolution);
 }
 
+}  // namespace
+
+const Txn& ExpectPreparable(Session& session, std::string_view name) {
+  const Txn& txn = ExpectNamed(session, name);
+  RefuseIfPrepared(txn, "be prepared again");
+  RaiseIfAborted(session, txn);
+  RaiseIfRefused(session, txn);
+  if (const table::Wait* wait = table::WaitsOf(session, txn).First()) {
+    const Resource& resource = session[session[wait->request].resource];
+    Fail(Cause::kInvalid, "transaction ", Quote(name), " cannot be prepared while it waits for ",
+         DescribeLock(session, resource.site, resource.name()),
+         "; first call lock_wait() or lock_withdraw()");
+  }
+  for (const Request& hold : table::RequestsOf(session, txn)) {
+    const SiteId site = session[hold.resource].site;
+    CheckUp(session, {site, SiteName(session, site)});
+  }
+  return txn;
+}
+
 void ResolvePrepared(Session& session, TxnId id, std::string_view name, Resolution resolution) {
   const Transit transit(session, session.interrupted());
   const std::optional<Resolved> earlier = FindResolved(transit.durable(), name);
@@ -148,13 +150,16 @@ void ResolvePrepared(Session& session, TxnId id, std::string_view name, Resoluti
   UnderGraphLatch(session, [&] { ConcludeTransit(session, true); });
 }
 
-}  // namespace
-
-void PrepareTxn(Session& session, std::string_view name, std::string_view note) {
+void PrepareTxn(Session& session, std::string_view name, std::string_view note,
+                RequestId prepared_elsewhere) {
   const Transit transit(session, session.interrupted());
   const PreparedTxn copy = WithRoom(session, [&] {
     return UnderGraphLatch(session, [&] {
       const Txn& txn = ExpectPreparable(session, name);
+      for (const Request& hold : table::RequestsOf(session, txn)) {
+        if (!hold.mirror || hold.id <= prepared_elsewhere) continue;
+        Fail(Cause::kInvalid, "transaction ", Quote(name), " took a lock while being prepared");
+      }
       table::WriteBlob(session, txn.note, note);
       transit.Begin(txn);
       SetPhase(session, txn, Phase::kPreparing);

@@ -15,14 +15,21 @@
 
 namespace lockgraph::space {
 
-// Its holds and the note are on disk when this returns.
-void PrepareTxn(Session& session, std::string_view name, std::string_view note);
+// Raises what PrepareTxn() would refuse it for. Unlike the rest, it needs the graph latch.
+const Txn& ExpectPreparable(Session& session, std::string_view name);
+
+// Its holds and the note are on disk when this returns. Those at other hosts must have been
+// prepared there, which they were up to the request `prepared_elsewhere`.
+void PrepareTxn(Session& session, std::string_view name, std::string_view note,
+                RequestId prepared_elsewhere = 0);
 
 // Puts a prepared transaction in doubt, unless it is already.
 void AbandonTxn(Session& session, std::string_view name);
 
 // Ends a named transaction. For a prepared one, the resolution is first recorded on disk.
 void ResolveTxn(Session& session, std::string_view name, Resolution resolution);
+// The same for one that was seen to be prepared, which may be a proxy.
+void ResolvePrepared(Session& session, TxnId id, std::string_view name, Resolution resolution);
 
 // How the last prepared transaction of this name ended, while that is remembered.
 std::optional<Resolved> RecallResolution(Session& session, std::string_view name);

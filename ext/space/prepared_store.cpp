@@ -4,6 +4,7 @@
 
 #include "core/queue_rules.h"
 #include "os/failure_point.h"
+#include "space/hosts.h"
 #include "space/in_doubt.h"
 #include "space/sites.h"
 #include "table/blob.h"
@@ -28,7 +29,7 @@ class Restorer {
 
   void Run() {
     store::Statement txns = durable_.Prepare(
-        "SELECT id, name, note, timestamp, priority, work, restarts, home, since_us, holds "
+        "SELECT id, name, note, timestamp, priority, work, restarts, home, since_us, holds, host "
         "FROM prepared ORDER BY timestamp");
     std::int64_t restored = 0;
     while (txns.Step()) {
@@ -64,6 +65,11 @@ class Restorer {
     Check(id != 0 && timestamp > 0 && timestamp < INT64_MAX / 2, name, "a bad id or timestamp");
 
     const Txn& txn = table::AddNamedTxn(actor_, name, nullptr, id);
+    if (const std::int64_t host = row.Integer(10); host != kThisHost) {
+      Check(host > 0 && host < kMaxHosts && (KnownHosts(actor_) >> host & 1U) != 0, name,
+            "no host");
+      table::MakeProxy(actor_, txn, static_cast<HostId>(host));
+    }
     actor_.Set(txn.timestamp, timestamp);
     actor_.Set(txn.priority, row.Integer(4));
     actor_.Set(txn.work, row.Integer(5));
@@ -115,9 +121,11 @@ PreparedTxn CopyPrepared(table::Actor& actor, const Txn& txn) {
                       table::ReadBlob(actor, txn.note),
                       {txn.timestamp, txn.priority, txn.work, txn.request_count, txn.restarts},
                       txn.home,
-                      txn.since_us};
+                      txn.since_us,
+                      txn.host};
   for (const Request& hold : table::RequestsOf(actor, txn)) {
     const Resource& resource = actor[hold.resource];
+    if (IsRemote(actor, resource.site)) continue;
     copy.holds.push_back({resource.site,
                           std::string(resource.name()),
                           {hold.mode(), hold.count, hold.token, hold.since_us}});
@@ -126,10 +134,10 @@ PreparedTxn CopyPrepared(table::Actor& actor, const Txn& txn) {
 }
 
 void StorePrepared(const Durable& durable, const PreparedTxn& txn) {
-  durable.Prepare("INSERT INTO prepared VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")
+  durable.Prepare("INSERT INTO prepared VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")
       .With(Signed(txn.id), txn.name, txn.note, txn.key.timestamp, txn.key.priority, txn.key.work,
             std::int64_t{txn.key.restarts}, txn.home == kNoSite ? -1 : std::int64_t{txn.home},
-            txn.since_us, std::ssize(txn.holds))
+            txn.since_us, std::ssize(txn.holds), std::int64_t{txn.host})
       .Step();
   store::Statement insert =
       durable.Prepare("INSERT INTO prepared_holds VALUES (?, ?, ?, ?, ?, ?, ?, ?)");
@@ -161,6 +169,12 @@ bool IsStored(const Durable& durable, TxnId id) {
 
 bool IsResolved(const Durable& durable, TxnId id) {
   return durable.Prepare("SELECT 1 FROM resolved WHERE txn = ?").With(Signed(id)).Step();
+}
+
+bool WasCommitted(const Durable& durable, TxnId id) {
+  return durable.Prepare("SELECT 1 FROM resolved WHERE txn = ? AND outcome = 'commit'")
+      .With(Signed(id))
+      .Step();
 }
 
 std::optional<Resolved> FindResolved(const Durable& durable, std::string_view name) {

@@ -34,6 +34,8 @@ struct PreparedTxn {
   VictimKey key;
   SiteId home = kNoSite;
   std::int64_t since_us = 0;
+  HostId host = kThisHost;
+  // Those at other hosts are stored there.
   std::vector<Hold> holds;
 };
 
@@ -48,6 +50,7 @@ void StoreResolution(const Durable& durable, TxnId id, std::string_view name,
 
 bool IsStored(const Durable& durable, TxnId id);
 bool IsResolved(const Durable& durable, TxnId id);
+bool WasCommitted(const Durable& durable, TxnId id);
 std::optional<Resolved> FindResolved(const Durable& durable, std::string_view name);
 
 // Puts each in a fresh side file, in doubt, with its id, timestamp and tokens. The token floor and

@@ -3,6 +3,7 @@
 #include "core/prevention.h"
 #include "space/endings.h"
 #include "space/in_doubt.h"
+#include "space/sites.h"
 #include "space/victims.h"
 #include "table/queues.h"
 #include "table/txns.h"
@@ -35,7 +36,8 @@ std::vector<Sentence> Judge(Session& session, Method method, SiteId site, std::s
   const table::Key key(session.header(), site, name);
   return table::Latched(session, key.partition.latch, [&] {
     const Resource* resource = FindResource(session, key);
-    if (resource == nullptr || resource->waiters.empty()) return std::vector<Sentence>();
+    if (resource == nullptr || resource->waiters.empty() || IsRemote(session, site))
+      return std::vector<Sentence>();
     return Prevent(CopyQueue(session, *resource), method);
   });
 }

@@ -4,7 +4,9 @@
 
 #include "os/failure_point.h"
 #include "space/endings.h"
+#include "space/hosts.h"
 #include "space/in_doubt.h"
+#include "space/remote.h"
 #include "space/turns.h"
 #include "table/queues.h"
 #include "table/txns.h"
@@ -48,10 +50,17 @@ bool DropGivenUp(Session& session, const Slot& slot) {
 
 bool ExpireLease(Session& session, const Txn& txn) {
   if (txn.ttl_ns == 0) return false;
-  const std::int64_t overdue_ns = os::MonotonicNs() - txn.expires_ns;
+  const std::int64_t overdue_ns = IsProxy(txn)
+                                      ? os::BootNs() - HostAt(session, txn.host).keep_until_ns
+                                      : os::MonotonicNs() - txn.expires_ns;
   if (overdue_ns < 0) return false;
   if (IsPrepared(txn)) {
     LetGo(session, txn);
+    return true;
+  }
+  if (IsProxy(txn)) {
+    if (txn.request_count != 0) session.Count(Stat::kLeasesLost);
+    DoChore(session, txn, table::Chore::kEnd);
     return true;
   }
   if (txn.abort_cause == Cause::kNone) {
@@ -81,11 +90,14 @@ void EndConnection(Session& session, const Slot& slot) {
     session.header().unsettled = true;
     session.Set(settings.*setter, {});
   }
+  const auto& agent = session.header().cluster.agent;
+  if (agent == session.RefOf(slot)) session.Set(agent, {});
   if (slot.txn.id != 0) DoChore(session, slot.txn, table::Chore::kEnd);
   session.Commit();
 }
 
 bool ReapIfGone(Session& session, const Txn& txn) {
+  if (txn.mirror_count != 0 && ExpireTrust(session)) return true;
   const Slot* owner = session.Find(txn.owner);
   if (owner == nullptr) return ExpireLease(session, txn);
   return ReapSlot(session, *owner) ||
@@ -124,7 +136,7 @@ bool ReapAll(Session& session) {
     if (!alive.contains(process) || slot.given_up != 0) suspects.push_back(&slot);
   }
   return UnderGraphLatch(session, [&] {
-    bool reaped = false;
+    bool reaped = IsTied(session) && ExpireTrust(session);
     for (const Slot* slot : suspects) {
       reaped |= ReapSlot(session, *slot) || (slot->txn.id != 0 && DropGivenUp(session, *slot));
     }

@@ -33,6 +33,8 @@ struct LockSpec {
   Scope scope = Scope::kConnection;
 };
 
+struct AgentMemory;
+
 // A base, so that the space is there before the actor and after it.
 struct SpaceOwner {
   std::shared_ptr<Space> space;
@@ -54,6 +56,8 @@ class Session : public SpaceOwner, public table::Actor {
   std::optional<std::vector<std::string>> victims;
   // The abort that the connection was last told of, until no SQL transaction is bound by it.
   std::optional<Error> told_abort;
+  // Set in the agent's session alone.
+  AgentMemory* agent = nullptr;
 };
 
 // Finishes what a connection that died or failed under the graph latch left undone.

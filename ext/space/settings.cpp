@@ -33,7 +33,7 @@ SiteId ChooseCoordinator(const table::Actor& actor, std::string_view value) {
   if (SameWord(value, "auto")) return kNoSite;
   SiteId close = kNoSite;
   for (SiteId id = 0; id < kMaxSites; ++id) {
-    if (SiteAt(actor, id).state == table::SiteState::kAbsent) continue;
+    if (!IsNamedSite(SiteAt(actor, id))) continue;
     if (SiteName(actor, id) == value) return id;
     if (close == kNoSite && SameWord(value, SiteName(actor, id))) close = id;
   }

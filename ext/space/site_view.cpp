@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "space/hosts.h"
 #include "space/sites.h"
 #include "table/queues.h"
 #include "table/txns.h"
@@ -45,6 +46,13 @@ std::vector<protocol::Place> TableView::WaitsOf(TxnId node) {
 }
 
 std::vector<SiteId> TableView::Onward(TxnId node, SiteId home) {
+  const Txn* txn = IsTied(session_) ? table::FindTxn(session_, node) : nullptr;
+  if (txn != nullptr && IsProxy(*txn)) {
+    // Only its own host knows all the hosts where it waits.
+    std::vector<SiteId> sites = SitesWhereWaiting(session_, node);
+    sites.push_back(HostAt(session_, txn->host).gateway);
+    return sites;
+  }
   // A stopped home must not hide a cycle among the sites that are up, so the sender stands in.
   if (home != site_ && IsUp(session_, home)) return {home};
   return SitesWhereWaiting(session_, node);
@@ -58,7 +66,9 @@ bool TableView::MayBlockElsewhere(TxnId node) {
 std::vector<SiteId> TableView::SitesUp() {
   std::vector<SiteId> sites;
   for (SiteId site = 0; site < kMaxSites; ++site) {
-    if (IsUp(session_, site)) sites.push_back(site);
+    // Only the agent can wait for the answers of other hosts.
+    if (IsAgent(session_) ? IsAvailable(session_, site) : IsUp(session_, site))
+      sites.push_back(site);
   }
   return sites;
 }
@@ -68,7 +78,7 @@ std::vector<SiteId> SitesWhereWaiting(Session& session, TxnId node) {
   if (const Txn* txn = table::FindTxn(session, node)) {
     ForEachWaitOfNode(session, *txn, [&](const Request& wait) {
       const SiteId site = session[wait.resource].site;
-      if (IsUp(session, site)) sites.push_back(site);
+      if (IsUp(session, site) || wait.mirror) sites.push_back(site);
     });
   }
   std::ranges::sort(sites);

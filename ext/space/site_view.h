@@ -44,7 +44,7 @@ class TableView : public protocol::SiteView {
   SiteId site_;
 };
 
-// What a node's home knows: the sites that are up where it waits, in order.
+// What a node's home knows: the sites where it waits that are up or on other hosts, in order.
 std::vector<SiteId> SitesWhereWaiting(Session& session, TxnId node);
 
 }  // namespace lockgraph::space

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "space/durable.h"
+#include "space/hosts.h"
 #include "space/prepared_store.h"
 #include "space/settings.h"
 #include "space/sites.h"
@@ -28,6 +29,7 @@ void Restore(const table::SideFile& file, const std::optional<os::FileFacts>& da
   durable.CheckPages();
   table::Actor actor(file, interrupted);
   RestoreTokens(file, durable);
+  RestoreHosts(actor, durable);
   RestoreSites(actor, durable);
   // Before `max_mb`, which may have been lowered since they were taken.
   RestorePrepared(actor, durable);

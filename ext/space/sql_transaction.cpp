@@ -58,6 +58,10 @@ bool HasLastingHolds(Session& session) {
 }
 
 void GiveBackAll(Session& session) {
+  // A lost lease takes only the holds at its host.
+  if (session.own().abort_cause == Cause::kLeaseLost) {
+    UnderGraphLatch(session, [&] { DropHolds(session, session.own(), Scope::kTransaction); });
+  }
   UnlessHoldsAreGone(session, [&] { ReleaseAll(session, Scope::kTransaction); });
 }
 
@@ -69,6 +73,7 @@ void ClearAbortAtRollback(Session& session, bool had_lasting_holds) {
 }
 
 void GiveBack(Session& session, const HoldSpec& hold) {
+  if (session.own().abort_cause == Cause::kLeaseLost) return GiveBackAtStoppedSite(session, hold);
   try {
     UnlessHoldsAreGone(session, [&] { Release(session, hold); });
   } catch (const Error& error) {

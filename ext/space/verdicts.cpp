@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "space/cross_site.h"
+#include "space/hosts.h"
 #include "space/local_cycles.h"
 #include "space/sites.h"
 #include "space/victims.h"
@@ -29,6 +31,9 @@ bool StillWaits(Session& session, const WaitEdge& edge) {
 
 std::string NameOfNode(Session& session, TxnId node) {
   const Txn* txn = table::FindTxn(session, node);
+  if (txn == nullptr && IsAgent(session) && session.agent->foreign_names.contains(node)) {
+    return session.agent->foreign_names.at(node);
+  }
   return txn != nullptr ? std::string(txn->name.view()) : Concat("ended:", table::SerialOf(node));
 }
 
@@ -37,8 +42,9 @@ void AbortFirstWaiter(Session& session, const protocol::Action& action) {
   for (const protocol::Link& link : action.cycle) edges.push_back(link.edge);
   bool reaped = false;
   while (ReapAlong(session, edges)) reaped = true;
-  const bool stands =
-      std::ranges::all_of(edges, [&](const WaitEdge& edge) { return StillWaits(session, edge); });
+  const auto is_remote = [&](const WaitEdge& edge) { return IsRemote(session, edge.site); };
+  const bool stands = std::ranges::all_of(
+      edges, [&](const WaitEdge& edge) { return is_remote(edge) || StillWaits(session, edge); });
   const Request* wait = FindWaitOf(session, edges.front());
   if (wait == nullptr || (reaped && !stands)) return;
 
@@ -47,6 +53,7 @@ void AbortFirstWaiter(Session& session, const protocol::Action& action) {
                      .messages = std::exchange(searches.messages, 0),
                      .latency_us = (os::MonotonicNs() - searches.began_ns) / os::kMicrosecondNs,
                      .phantom = !stands};
+  if (stands && std::ranges::any_of(edges, is_remote)) record.phantom.reset();
   for (const protocol::Link& link : action.cycle) {
     record.path.push_back({NameOfNode(session, link.edge.waiter),
                            NameOfNode(session, link.edge.blocker),

@@ -41,6 +41,7 @@ void RunFunction(sqlite3_context* context, int count, sqlite3_value** arguments)
     }
     Call call(*binding.connection, function, context, {arguments, static_cast<std::size_t>(count)});
     function.run(call);
+    binding.connection->AwaitHosts();
   } catch (...) {
     const Failure failure = CurrentFailure();
     if (failure.code == SQLITE_ABORT) binding.connection->transaction().AfterAbort();

@@ -4,6 +4,8 @@
 #include <memory>
 #include <vector>
 
+#include "space/errands.h"
+#include "space/remote.h"
 #include "space/session.h"
 #include "store/api.h"
 
@@ -33,7 +35,15 @@ class Connection {
     }
     session_->file().CheckIntact();
     session_->set_patience(patience_ns);
+    CheckLeases(*session_);
     return *session_;
+  }
+
+  // Before a call returns, other hosts learn of what it gave up.
+  void AwaitHosts() {
+    if (session_ && session_->hosts_to_await != 0 && HasJoined()) [[unlikely]] {
+      space::AwaitHosts(*session_);
+    }
   }
 
   [[nodiscard]] bool HasJoined() const { return session_ && !session_->IsInherited(); }

@@ -25,6 +25,7 @@ std::span<const Table> LockTables();
 std::span<const Table> GraphTables();
 std::span<const Table> ConfigTables();
 std::span<const Table> SiteTables();
+std::span<const Table> ClusterTables();
 std::span<const Table> DiningTables();
 std::span<const Table> SwitchStateTables();
 std::span<const Table> MessageTables();
@@ -49,6 +50,7 @@ inline constexpr std::array kTableGroups = {
     GraphTables,
     ConfigTables,
     SiteTables,
+    ClusterTables,
     DiningTables,
     SwitchStateTables,
     MessageTables,

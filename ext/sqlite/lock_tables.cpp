@@ -1,6 +1,7 @@
 // lock_table and lock_transactions.
 
 #include "sqlite/features.h"
+#include "sqlite/lock_rows.h"
 
 namespace lockgraph::sqlite {
 namespace {
@@ -86,6 +87,7 @@ std::string_view KeyOf(const Picture& /*picture*/, const TxnRow& txn, int /*colu
 template <auto kRows, space::Parts kPart>
 class PictureRows : public Rows {
  public:
+  explicit PictureRows(const Picture& picture) : picture_(&picture) {}
   explicit PictureRows(const Scan& scan) {
     if (scan.key_column != kNoColumn && scan.reading.HasOneReader()) {
       space::Focus focus;
@@ -142,6 +144,10 @@ constexpr auto kLockTables = std::to_array<Table>({
 });
 
 }  // namespace
+
+std::unique_ptr<Rows> AllLocksOf(const Picture& picture) {
+  return std::make_unique<PictureRows<&Picture::locks, space::kLocksPart>>(picture);
+}
 
 std::span<const Table> LockTables() { return kLockTables; }
 

@@ -2,6 +2,7 @@
 
 #include "space/named.h"
 #include "space/prepared.h"
+#include "space/prepared_elsewhere.h"
 #include "sqlite/features.h"
 
 namespace lockgraph::sqlite {
@@ -53,7 +54,7 @@ void ActOnTxn(Call& call) {
 
 template <space::Resolution kResolution>
 void EndTxn(Call& call) {
-  ResolveTxn(call.session(), call.TxnName(0), kResolution);
+  ResolveAnywhere(call.session(), call.TxnName(0), kResolution);
   call.Return(1);
 }
 

@@ -1,6 +1,7 @@
 // Prepared transactions.
 
 #include "space/prepared.h"
+#include "space/prepared_elsewhere.h"
 #include "sqlite/features.h"
 
 namespace lockgraph::sqlite {
@@ -14,7 +15,7 @@ void LockPrepare(Call& call) {
   if (note.size() > kMaxNoteBytes) {
     call.Refuse(1, Concat("must have at most ", kMaxNoteBytes, " bytes"), Cause::kLimit);
   }
-  PrepareTxn(call.session(), txn, note);
+  PrepareEverywhere(call.session(), txn, note);
   call.Return(1);
 }
 

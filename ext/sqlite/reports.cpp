@@ -54,7 +54,13 @@ std::vector<const Table*> ChooseTables(Call& call) {
       if (std::string_view(table.name).starts_with("lock_")) all.push_back(&table);
     }
   }
-  if (call.IsNull(0)) return all;
+  if (call.IsNull(0)) {
+    // These wait for other hosts.
+    std::erase_if(all, [](const Table* table) {
+      return std::string_view(table->name).starts_with("lock_cluster_");
+    });
+    return all;
+  }
   std::vector<const Table*> chosen;
   for (std::string_view rest = *call.Bytes(0); !rest.empty();) {
     const std::string_view name = rest.substr(0, rest.find(','));

@@ -1,6 +1,7 @@
 // Sites, and running a detector by hand.
 
 #include "space/detection.h"
+#include "space/hosts.h"
 #include "space/sites.h"
 #include "sqlite/features.h"
 #include "sqlite/json.h"
@@ -35,12 +36,12 @@ void LockDetect(Call& call) {
 
 std::unique_ptr<Rows> ReadSites(const Scan& scan) {
   space::Session& session = scan.connection.session();
-  const std::string host = os::HostName();
   std::vector<std::vector<Cell>> rows;
   UnderGraphLatch(session, [&] {
     for (SiteId id = 0; id < kMaxSites; ++id) {
-      if (SiteAt(session, id).state == table::SiteState::kAbsent) continue;
-      rows.push_back({std::string(SiteName(session, id)), IsUp(session, id) ? "up" : "down", host});
+      if (!space::IsNamedSite(SiteAt(session, id))) continue;
+      rows.push_back({std::string(SiteName(session, id)), IsAvailable(session, id) ? "up" : "down",
+                      NameOfHost(session, SiteAt(session, id).host)});
     }
   });
   return RowsOf(std::move(rows));

@@ -93,6 +93,7 @@ void Transaction::OnEnd(bool committed) noexcept {
     space::GiveBackAll(session);
     if (!committed) space::ClearAbortAtRollback(session, had_lasting_holds_);
   });
+  connection_.AwaitHosts();
 }
 
 void Transaction::OnLostTouch() noexcept {

@@ -23,16 +23,12 @@ class WaitRows : public Rows {
   explicit WaitRows(const Scan& scan)
       : picture_(scan.reading.PictureOf(space::kQueuesPart)),
         from_blocker_(scan.key_column == kBlockerColumn) {
-    const auto build = [&](Reading::Index& index) {
-      for (std::size_t number = 0; number < picture_.queues.size(); ++number) {
-        const Queue& queue = picture_.queues[number];
-        for (auto place = from_blocker_ ? 0 : queue.holders.size(); place < SizeOf(queue);
-             ++place) {
-          index[KeyOf(scan.key_column, queue, place)].push_back(Anchor(number, place));
-        }
-      }
-    };
-    anchors_ = &scan.reading.Lookup(Concat("waits:", scan.key_column), scan.key, build);
+    anchors_ = &scan.reading.Lookup(Concat("waits:", scan.key_column), scan.key,
+                                    [&](Reading::Index& index) { Build(index, scan.key_column); });
+  }
+  explicit WaitRows(const space::Picture& picture) : picture_(picture), from_blocker_(false) {
+    Build(own_index_, kNoColumn);
+    anchors_ = &own_index_[""];
   }
 
   bool Next() override {
@@ -77,6 +73,15 @@ class WaitRows : public Rows {
   static constexpr int kRowidShift = 24;
   static constexpr std::size_t kNoPlace = SIZE_MAX;
 
+  void Build(Reading::Index& index, int key_column) const {
+    for (std::size_t number = 0; number < picture_.queues.size(); ++number) {
+      const Queue& queue = picture_.queues[number];
+      for (auto place = from_blocker_ ? 0 : queue.holders.size(); place < SizeOf(queue); ++place) {
+        index[KeyOf(key_column, queue, place)].push_back(Anchor(number, place));
+      }
+    }
+  }
+
   [[nodiscard]] std::string_view KeyOf(int column, const Queue& queue, std::size_t place) const {
     if (column == kNoColumn) return "";
     if (column == kWaitNameColumn) return queue.name;
@@ -110,6 +115,7 @@ class WaitRows : public Rows {
 
   const space::Picture& picture_;
   const bool from_blocker_;
+  Reading::Index own_index_;
   const std::vector<std::uint64_t>* anchors_ = nullptr;
   std::size_t anchors_seen_ = 0;
   const Queue* queue_ = nullptr;
@@ -125,5 +131,8 @@ class WaitRows : public Rows {
 }  // namespace
 
 std::unique_ptr<Rows> ReadWaits(const Scan& scan) { return std::make_unique<WaitRows>(scan); }
+std::unique_ptr<Rows> AllWaitsOf(const space::Picture& picture) {
+  return std::make_unique<WaitRows>(picture);
+}
 
 }  // namespace lockgraph::sqlite

@@ -135,6 +135,9 @@ class Actor {
   // The system calls for Ring(), put off until the latches are free.
   void WakeSleepers() noexcept;
 
+  // Those that have yet to hear of something that this actor did.
+  HostSet hosts_to_await = 0;
+
  private:
   bool TryEnter(const Latch& latch) const {
     std::uint32_t expected = 0;

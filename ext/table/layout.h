@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "table/cluster.h"
 #include "table/records.h"
 
 namespace lockgraph::table {
@@ -85,11 +86,15 @@ struct Dining {
   HashTable<Half> halves;
 };
 
-enum class SiteState : std::uint8_t { kAbsent, kUp, kDown };
+// The last two are on other hosts. A gateway stands for a host's `local`, and has no locks here.
+enum class SiteState : std::uint8_t { kAbsent, kUp, kDown, kRemote, kGateway };
 
 // Changes under the graph latch and every partition's, so that either is enough to read it.
 struct Site {
   SiteState state = SiteState::kAbsent;
+  HostId host = kThisHost;
+  // As its host last told.
+  mutable bool up_there = false;
   Label name;
 };
 
@@ -155,7 +160,11 @@ struct Header {
   mutable std::atomic<TxnId> transit_txn;
   mutable std::atomic<std::uint64_t> transit_process;
 
+  mutable std::atomic<std::uint64_t> site_changes;
+
   alignas(64) mutable std::atomic<Timestamp> last_timestamp;
+  // More than 1 in a cluster, where each host has its own remainder.
+  mutable Timestamp timestamp_step = 1;
   // Senders sleep on this in switch_next(). The lowest bit says that one is listening.
   mutable std::atomic<std::uint32_t> switch_bell;
 
@@ -192,6 +201,7 @@ struct Header {
 
   std::array<Partition, kPartitions> partitions;
   std::array<Site, kMaxSites> sites;
+  alignas(64) Cluster cluster;
 };
 
 constexpr std::uint32_t kSlotsOffset = 128 * 1024;

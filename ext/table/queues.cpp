@@ -4,6 +4,7 @@
 
 #include "core/queue_rules.h"
 #include "os/failure_point.h"
+#include "table/mirrors.h"
 #include "table/txns.h"
 
 namespace lockgraph::table {
@@ -114,8 +115,8 @@ void MarkAsBlocker(Actor& actor, const Request& request) {
 
 VictimKey FreezeKey(Actor& actor, const Txn& txn) {
   const Txn& node = NodeOf(actor, txn);
-  return {node.timestamp, node.priority, WorkOf(node), node.request_count - node.wait_count,
-          node.restarts};
+  return {node.timestamp, node.priority, WorkOf(node),
+          node.request_count - node.wait_count + node.locks_elsewhere, node.restarts};
 }
 
 void CountContended(Actor& actor, const Resource& resource, int change) {
@@ -131,7 +132,7 @@ void Enqueue(Actor& actor, Request& request, const Request* before) {
   // Each earlier waiter was marked when the one behind it came, and each holder when the first did.
   if (const Request* last = waiters.Last()) {
     MarkAsBlocker(actor, *last);
-  } else {
+  } else if (!request.mirror) {
     for (const Request& hold : Holders(actor, resource)) MarkAsBlocker(actor, hold);
     Contended(actor).Append(resource);
     CountContended(actor, resource, 1);
@@ -144,7 +145,7 @@ void Enqueue(Actor& actor, Request& request, const Request* before) {
   WaitsOf(actor, txn).Append(wait);
   actor.Add(txn.wait_count, 1);
   wait.key = FreezeKey(actor, txn);
-  actor.Count(Stat::kWaits);
+  if (!request.mirror) actor.Count(Stat::kWaits);
   os::FailurePoint("queue.enqueued");
 }
 
@@ -153,7 +154,8 @@ void Dequeue(Actor& actor, const Request& request) {
   const Txn& txn = actor[request.txn];
   const Wait& wait = actor[request.wait];
   Waiters(actor, resource).Remove(request);
-  if (resource.waiters.empty()) {
+  if (txn.host != kThisHost) NoteNews(actor, txn);
+  if (resource.waiters.empty() && !request.mirror) {
     Contended(actor).Remove(resource);
     CountContended(actor, resource, -1);
   }
@@ -163,29 +165,12 @@ void Dequeue(Actor& actor, const Request& request) {
   Delete(actor, actor.header().arena, wait);
 }
 
-void Grant(Actor& actor, const Request& request) {
-  const Resource& resource = actor[request.resource];
-  const Txn& txn = actor[request.txn];
-  Dequeue(actor, request);
-  Holders(actor, resource).Append(request);
-  if (!resource.waiters.empty()) MarkAsBlocker(actor, request);
-  // Logged, or a grant that is undone and made again would take two tokens for one request.
-  const Token& last_token = PartitionOf(actor.header(), resource).last_token;
-  actor.Add(last_token, 1);
-  actor.Set(request.token, last_token);
-  actor.Set(request.since_us, os::WallUs());
-  os::FailurePoint("grant.written");
-  actor.Commit();
-  os::FailurePoint("grant.committed");
-
-  // Only now, as the waiter believes these without a latch.
-  const Slot* sleeper = actor.Find(txn.sleeper);
-  if (sleeper == nullptr) return;
-  if (txn.kind == TxnKind::kConnection) {
-    sleeper->granted_token.store(request.token, std::memory_order_relaxed);
-    sleeper->granted.store(request.id, std::memory_order_release);
+Answer AskAgain(Actor& actor, const Request& same, std::string_view name) {
+  if (same.count >= kMaxHoldCount) {
+    Fail(Cause::kLimit, Quote(name), " is already held ", kMaxHoldCount, " times");
   }
-  actor.Ring(*sleeper);
+  actor.Add(same.count, 1);
+  return {same.wait ? Outcome::kQueued : Outcome::kGranted, false, &same};
 }
 
 [[gnu::noinline]] Answer AskAmongOthers(Actor& actor, const Txn& txn, const Key& key,
@@ -193,13 +178,7 @@ void Grant(Actor& actor, const Request& request) {
                                         Reach reach) {
   const Standing standing = Survey(actor, resource, actor.RefOf(txn), mode, scope);
   if (standing.blocked && reach != Reach::kQueue) return {Outcome::kBlocked};
-  if (const Request* same = standing.same) {
-    if (same->count >= kMaxHoldCount) {
-      Fail(Cause::kLimit, Quote(key.name), " is already held ", kMaxHoldCount, " times");
-    }
-    actor.Add(same->count, 1);
-    return {same->wait ? Outcome::kQueued : Outcome::kGranted, false, same};
-  }
+  if (standing.same != nullptr) return AskAgain(actor, *standing.same, key.name);
   const bool contended = !resource.waiters.empty();
   if (contended && reach == Reach::kUncontended) return {Outcome::kNeedsGraphLatch};
 
@@ -233,6 +212,49 @@ Answer Ask(Actor& actor, const Txn& txn, const Key& key, Mode mode, Scope scope,
   return {Outcome::kGranted, false, &request};
 }
 
+Answer AskHome(Actor& actor, const Txn& txn, const Key& key, Mode mode, Scope scope, Reach reach) {
+  const Resource* found = FindResource(actor, key);
+  if (found != nullptr) {
+    const Request* same = Survey(actor, *found, actor.RefOf(txn), mode, scope).same;
+    if (same != nullptr) return AskAgain(actor, *same, key.name);
+  }
+  const Resource& resource = found != nullptr ? *found : AddResource(actor, key);
+  Request& request = AddRequest(actor, txn, key, resource, mode, scope);
+  Mirror& mirror = AttachMirror(actor, request, actor.header().sites[key.site % kMaxSites].host);
+  Enqueue(actor, request, nullptr);
+  mirror.id = request.id;
+  mirror.may_queue = reach == Reach::kQueue;
+  // Only the home would know otherwise.
+  MarkAsBlocker(actor, request);
+  return {Outcome::kQueued, false, &request};
+}
+
+void Grant(Actor& actor, const Request& request, Token token) {
+  const Resource& resource = actor[request.resource];
+  const Txn& txn = actor[request.txn];
+  Dequeue(actor, request);
+  Holders(actor, resource).Append(request);
+  if (!resource.waiters.empty()) MarkAsBlocker(actor, request);
+  // Logged, or a grant that is undone and made again would take two tokens for one request.
+  const Token& last_token = PartitionOf(actor.header(), resource).last_token;
+  if (token == 0) actor.Add(last_token, 1);
+  actor.Set(request.token, token != 0 ? token : last_token);
+  actor.Set(request.since_us, os::WallUs());
+  os::FailurePoint("grant.written");
+  actor.Commit();
+  os::FailurePoint("grant.committed");
+
+  // Only now, as the waiter believes these without a latch.
+  if (txn.host != kThisHost) return RingAgent(actor);
+  const Slot* sleeper = actor.Find(txn.sleeper);
+  if (sleeper == nullptr) return;
+  if (txn.kind == TxnKind::kConnection) {
+    sleeper->granted_token.store(request.token, std::memory_order_relaxed);
+    sleeper->granted.store(request.id, std::memory_order_release);
+  }
+  actor.Ring(*sleeper);
+}
+
 const Request& RestoreHold(Actor& actor, const Txn& txn, const Key& key, const PastGrant& grant) {
   const Resource* found = FindResource(actor, key);
   const Resource& resource = found != nullptr ? *found : AddResource(actor, key);
@@ -255,6 +277,10 @@ const Resource* RemoveRequest(Actor& actor, const Request& request) {
   } else {
     Holders(actor, resource).Remove(request);
   }
+  const bool for_agent = request.mirror || (waited && txn.host != kThisHost);
+  if (request.mirror) [[unlikely]] {
+    DetachMirror(actor, request);
+  }
   RequestsOf(actor, txn).Remove(request);
   actor.Add(txn.request_count, -1);
   Delete(actor, partition.arena, request);
@@ -264,6 +290,9 @@ const Resource* RemoveRequest(Actor& actor, const Request& request) {
     Delete(actor, partition.arena, resource, resource.name().size());
   }
   actor.Commit();
+  if (for_agent) [[unlikely]] {
+    RingAgent(actor);
+  }
   if (waited && txn.sleeper) actor.Ring(actor[txn.sleeper]);
   return contended ? &resource : nullptr;
 }

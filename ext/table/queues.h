@@ -65,6 +65,11 @@ struct Answer {
 // Rules 1 and 2.
 Answer Ask(Actor& actor, const Txn& txn, const Key& key, Mode mode, Scope scope, Reach reach);
 
+// For a name at another host: makes a mirror, which waits for Grant(). Needs the graph latch.
+Answer AskHome(Actor& actor, const Txn& txn, const Key& key, Mode mode, Scope scope, Reach reach);
+// Grants a waiting request, and checks no rule. Only a mirror is given its token.
+void Grant(Actor& actor, const Request& request, Token token = 0);
+
 struct PastGrant {
   Mode mode = Mode::kX;
   std::uint32_t count = 1;

@@ -114,6 +114,7 @@ struct Latch {
   mutable std::atomic<std::uint32_t> holder;
 };
 
+struct Mirror;
 struct Request;
 struct Slot;
 struct Txn;
@@ -158,6 +159,8 @@ struct Request {
   std::int64_t since_us = 0;
   Mode stored_mode = Mode::kX;
   Scope scope = Scope::kConnection;
+  // Set for a lock at another host. Such a request changes only under the graph latch.
+  Ref<Mirror> mirror;
 
   // Modes index arrays, so a damaged one must not get out.
   [[nodiscard]] Mode mode() const { return std::min(stored_mode, Mode::kX); }
@@ -176,6 +179,7 @@ struct Txn {
   // A connection changes this group without the graph latch, so its slot's latch guards it.
   List<Request> requests;
   std::uint32_t request_count = 0;
+  std::uint32_t mirror_count = 0;
   Timestamp timestamp = 0;
   SiteId home = kNoSite;
   std::uint32_t restarts = 0;
@@ -195,6 +199,11 @@ struct Txn {
   TxnKind kind = TxnKind::kNamed;
   Chore chore = Chore::kNone;
   Phase phase = Phase::kOpen;
+  // Another host for a proxy, which then lasts by that host's lease.
+  HostId host = kThisHost;
+  bool has_news = false;
+  std::uint32_t locks_elsewhere = 0;
+  Links<Txn> with_news;
   HashLink<Txn> by_id;
   HashLink<Txn> by_name;
   Links<Txn> of_space;

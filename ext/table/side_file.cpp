@@ -124,7 +124,7 @@ void SideFile::LayOut() const {
   fresh->last_process = kFirstProcess - 1;
   fresh->max_mb = kMaxSideFileMb;
   fresh->last_txn = (os::RandomBits() << kSerialBits) | last_serial;
-  fresh->sites[kLocalSite] = {SiteState::kUp, Label::Of("local")};
+  fresh->sites[kLocalSite] = {.state = SiteState::kUp, .name = Label::Of("local")};
   fresh->signature = kSignature;
 }
 

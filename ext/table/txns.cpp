@@ -2,6 +2,7 @@
 
 #include "table/blob.h"
 #include "table/hash_table.h"
+#include "table/mirrors.h"
 
 namespace lockgraph::table {
 namespace {
@@ -80,6 +81,11 @@ const Txn& AddNamedTxn(Actor& actor, std::string_view name, const Slot* owner, T
   return txn;
 }
 
+void MakeProxy(Actor& actor, const Txn& named, HostId host) {
+  actor.Set(named.host, host);
+  actor.Add(actor.header().cluster.ties, 1);
+}
+
 void SetOwner(Actor& actor, const Txn& named, const Slot* owner) {
   NamedTxnsOf(actor, actor.Find(named.owner)).Remove(named);
   NamedTxnsOf(actor, owner).Append(named);
@@ -102,6 +108,10 @@ void RemoveTxn(Actor& actor, const Txn& txn) {
   TxnsByName(actor).Remove(txn);
   AllTxns(actor).Remove(txn);
   actor.Set(txn.id, 0);
+  if (txn.host != kThisHost) {
+    ClearNews(actor, txn);
+    actor.Add(actor.header().cluster.ties, -1);
+  }
   if (txn.kind == TxnKind::kNamed) {
     NamedTxnsOf(actor, actor.Find(txn.owner)).Remove(txn);
     Delete(actor, actor.header().arena, txn);

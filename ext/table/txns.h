@@ -31,7 +31,8 @@ void ForEachWaitOfNode(Actor& actor, const Txn& node, Visit&& visit) {
 const Request* FindWait(Actor& actor, const Txn& txn, RequestId id);
 
 inline Timestamp NextTimestamp(const Header& header) {
-  return header.last_timestamp.fetch_add(1, std::memory_order_relaxed) + 1;
+  const Timestamp step = header.timestamp_step;
+  return header.last_timestamp.fetch_add(step, std::memory_order_relaxed) + step;
 }
 
 // Starts the transaction in the actor's own slot.
@@ -39,6 +40,7 @@ void AddOwnTxn(Actor& actor);
 // Leaves the step open, so that the caller's own fields are part of it. With no owner it is
 // detached. An id is given only for one that began elsewhere or before this file.
 const Txn& AddNamedTxn(Actor& actor, std::string_view name, const Slot* owner, TxnId id = 0);
+void MakeProxy(Actor& actor, const Txn& named, HostId host);
 void SetOwner(Actor& actor, const Txn& named, const Slot* owner);
 // A null leader makes it a node of its own again.
 void SetLeader(Actor& actor, const Txn& txn, const Txn* leader);

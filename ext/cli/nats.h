@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace lockgraph::cli {
+
+struct NatsSettings {
+  std::vector<std::string> urls;
+  std::string credentials;
+  std::string token_file;
+  std::string tls_ca;
+  std::string tls_cert;
+  std::string tls_key;
+  std::string cluster = "default";
+  std::string host;
+};
+
+// One host's connection to NATS. It reconnects for as long as it exists, and loses what is sent
+// meanwhile.
+class Nats {
+ public:
+  // Both are called from the client's threads, until Close() has returned.
+  struct Handlers {
+    std::function<void(std::string_view packet)> receive;
+    std::function<void(std::string_view event)> log;
+  };
+
+  // Raises `site_down` where no server lets it in. No message quotes a URL's user or password.
+  Nats(const NatsSettings& settings, Handlers handlers);
+  ~Nats();
+
+  // With no host, to all of them.
+  void Send(std::optional<std::string_view> host, std::string_view packet);
+  [[nodiscard]] std::size_t MaxPacketBytes() const;
+  void Close();
+
+ private:
+  struct Client;
+  std::unique_ptr<Client> client_;
+};
+
+}  // namespace lockgraph::cli

@@ -1,0 +1,118 @@
+// The agent: the main thread waits for this host's connections, and the NATS client's threads
+// bring packets. They take turns.
+
+#include <atomic>
+#include <csignal>
+#include <cstdio>
+#include <mutex>
+
+#include "cluster/agent.h"
+#include "locks.h"
+#include "nats.h"
+#include "space/sleeper.h"
+#include "sqlite/json.h"
+#include "subcommand.h"
+
+namespace lockgraph::cli {
+namespace {
+
+struct ServeOptions {
+  NatsSettings nats;
+  std::int64_t lease_ms = 5000;
+};
+
+std::atomic<bool> stop_serving = false;
+
+void LogEvent(std::string_view event, bool json) {
+  const std::string at = sqlite::FormatTime(os::WallUs());
+  const std::string line =
+      json ? sqlite::JsonObject({{"at", at}, {"event", std::string(event)}}).text
+           : Concat(at, " ", event);
+  std::fprintf(stderr, "%s\n", line.c_str());
+}
+
+void CheckClusterName(std::string_view flag, std::string_view name) {
+  if (name.empty() || name.size() > kMaxHostBytes) {
+    Fail(Cause::kInvalid, flag, " must have 1 to ", kMaxHostBytes, " bytes");
+  }
+}
+
+int Serve(const Invocation& invocation, const ServeOptions& options) {
+  CheckClusterName("--host", options.nats.host);
+  CheckClusterName("--cluster", options.nats.cluster);
+  for (const int signal : {SIGTERM, SIGINT}) std::signal(signal, [](int) { stop_serving = true; });
+  const auto log = [&](std::string_view event) { LogEvent(event, invocation.json); };
+  const auto session = OpenSession(invocation.database);
+
+  std::mutex turn;
+  std::optional<cluster::Agent> agent;
+  Nats nats(options.nats, {[&](std::string_view packet) {
+                             const std::lock_guard guard(turn);
+                             if (agent) agent->OnPacket(packet);
+                           },
+                           log});
+  std::unique_lock guard(turn);
+  agent.emplace(*session, options.nats.host, options.lease_ms * os::kMillisecondNs,
+                cluster::Transport{[&](auto host, auto packet) { nats.Send(host, packet); },
+                                   [&] { return nats.MaxPacketBytes(); }, log});
+  space::Sleeper sleeper(*session, os::kForeverNs);
+  while (!stop_serving && !agent->objection()) {
+    sleeper.Listen();
+    agent->Work();
+    const std::int64_t tick_ns = agent->tick_ns();
+    guard.unlock();
+    sleeper.Nap(tick_ns);
+    guard.lock();
+  }
+
+  const std::optional<std::string> objection = agent->objection();
+  const auto leave = [&] {
+    agent.reset();
+    guard.unlock();
+    nats.Close();
+  };
+  try {
+    agent->Stop();
+  } catch (...) {
+    leave();
+    throw;
+  }
+  leave();
+  if (objection) Fail(Cause::kInvalid, *objection);
+  log("stopped");
+  return EX_OK;
+}
+
+}  // namespace
+
+Action DeclareServe(CLI::App& parser) {
+  const auto options = std::make_shared<ServeOptions>();
+  NatsSettings& nats = options->nats;
+  parser.add_option("--nats", nats.urls, "A server; repeat it, or use commas, for several")
+      ->required()
+      ->type_name("URL")
+      ->envname("LOCKGRAPH_NATS")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  parser.add_option("--host", nats.host, "This host's name in the cluster")
+      ->required()
+      ->type_name("NAME");
+  parser.add_option("--cluster", nats.cluster, "Keeps clusters on one NATS apart")
+      ->type_name("NAME")
+      ->capture_default_str();
+  parser.add_option("--lease-ms", options->lease_ms, "How long a silent host keeps its locks here")
+      ->capture_default_str()
+      ->check(CLI::Range(protocol::kShortestLeaseNs / os::kMillisecondNs,
+                         protocol::kLongestLeaseNs / os::kMillisecondNs));
+  const auto file = [&](const char* flag, std::string& path, const char* help) {
+    return parser.add_option(flag, path, help)->check(CLI::ExistingFile);
+  };
+  file("--credentials", nats.credentials, "A NATS .creds file");
+  file("--token-file", nats.token_file, "A file with a NATS token on its first line");
+  file("--tls-ca", nats.tls_ca, "The authority that signed the servers' certificates");
+  CLI::Option* certificate = file("--tls-cert", nats.tls_cert, "This host's certificate");
+  certificate->needs(file("--tls-key", nats.tls_key, "Its private key")->needs(certificate));
+  return [options](const Invocation& invocation) { return Serve(invocation, *options); };
+}
+
+}  // namespace lockgraph::cli

@@ -1,0 +1,281 @@
+#include "cluster/agent.h"
+
+#include "protocol/flat.h"
+#include "space/reaper.h"
+#include "space/remote.h"
+#include "table/blob.h"
+#include "table/txns.h"
+
+namespace lockgraph::cluster {
+namespace {
+
+constexpr std::int64_t kTickNs = 25 * os::kMillisecondNs;
+// How long a new agent listens for objections, and how often it and the others say hello.
+constexpr std::int64_t kJoiningNs = 300 * os::kMillisecondNs;
+constexpr std::int64_t kJoiningHelloNs = 100 * os::kMillisecondNs;
+constexpr std::int64_t kHelloNs = os::kSecondNs;
+constexpr std::int64_t kClaimNs = 5 * os::kSecondNs;
+constexpr std::int64_t kReplyKeptNs = 30 * os::kSecondNs;
+// All of a frame but its letters.
+constexpr std::size_t kFrameOverhead = 256;
+
+}  // namespace
+
+Agent::Agent(Session& session, const std::string& host, std::int64_t lease_ns, Transport transport)
+    : session_(session),
+      transport_(std::move(transport)),
+      host_(host),
+      roster_(session, host, BeginServing(session, host, lease_ns)),
+      searches_(session,
+                [this](HostId to, const wire::Search& search) {
+                  if (Link* link = LinkTo(to)) link->peer.Send(search);
+                }),
+      services_{[this](HostId from, const wire::Search& search) { searches_.On(from, search); },
+                [this](std::string_view site) { return claims_.contains(site); }},
+      joined_ns_(os::DeadlineAfter(kJoiningNs)) {
+  session.agent = &memory_;
+}
+
+Agent::~Agent() { session_.agent = nullptr; }
+
+std::int64_t Agent::tick_ns() const {
+  return std::min(kTickNs, session_.header().cluster.lease_ns / 20);
+}
+
+template <typename Body>
+void Agent::Surviving(Body&& body) {
+  try {
+    session_.set_patience(table::kLatchPatienceNs);
+    session_.file().CheckIntact();
+    body();
+  } catch (const std::exception& error) {
+    transport_.log(Printable(error.what()));
+    for (auto& [id, known] : known_) Unlink(known, "an error");
+  }
+}
+
+void Agent::OnPacket(std::string_view bytes) {
+  const table::Cluster& cluster = session_.header().cluster;
+  ++cluster.packets_received;
+  Surviving([&] {
+    wire::Packet packet;
+    try {
+      protocol::flat::Require(bytes.size() <= protocol::kMaxFrameBytes + kFrameOverhead);
+      packet = wire::DecodePacket(bytes);
+    } catch (const Error&) {
+      if (++cluster.malformed == 1) {
+        transport_.log(
+            "dropped a malformed message, or one of another version; lock_stats counts them");
+      }
+      return;
+    }
+    std::visit([&](const auto& body) { On(body); }, packet);
+    Pump(false);
+  });
+}
+
+void Agent::Work() {
+  Surviving([&] {
+    const bool tick = os::MonotonicNs() >= next_tick_ns_;
+    if (tick) Tick();
+    Pump(tick);
+  });
+}
+
+void Agent::On(const wire::Hello& hello) {
+  if (hello.run == roster_.run()) return;
+  if (hello.host.empty() || hello.host.size() > kMaxHostBytes) {
+    ++session_.header().cluster.malformed;
+    return;
+  }
+  if (const auto reason = roster_.ObjectionTo(hello)) {
+    transport_.log(Concat("refused an agent: ", *reason));
+    return Publish(std::nullopt, wire::Objection{hello.run, *reason});
+  }
+  if (roster_.MustRestamp(hello)) {
+    for (auto& [id, known] : known_) Unlink(known, "a clash of timestamps");
+    roster_.Restamp();
+    next_hello_ns_ = 0;
+  }
+  if (hello.joining && !roster_.joining()) next_hello_ns_ = 0;
+  if (!roster_.Admits(hello)) return;
+  HostId id = kThisHost;
+  try {
+    id = AdoptHost(session_, hello.host, hello.space);
+  } catch (const Error& error) {
+    if (error.cause() != Cause::kLimit) throw;
+    return Publish(std::nullopt, wire::Objection{hello.run, std::string(error.detail())});
+  }
+  Known& known = known_[id];
+  if (std::exchange(known.run, hello.run) == hello.run) return;
+  Unlink(known, "its agent has restarted");
+  Publish(std::nullopt, roster_.Greeting());
+  Relink(id, known);
+}
+
+void Agent::On(const wire::Objection& objection) {
+  if (objection.run == roster_.run()) objection_ = Printable(objection.reason);
+}
+
+void Agent::On(const wire::Frame& frame) {
+  const HostId id = space::FindHost(session_, frame.host);
+  Link* link = LinkTo(id);
+  if (link == nullptr) return;
+  try {
+    link->OnFrame(frame);
+  } catch (const Error& error) {
+    if (error.cause() == Cause::kInvalid) ++session_.header().cluster.malformed;
+    return Unlink(known_.at(id), error.detail());
+  }
+  if (IsTrusted(session_, id) && !std::exchange(known_.at(id).logged_up, true)) {
+    transport_.log(Concat("host ", Quote(frame.host), " is up"));
+  }
+}
+
+Link* Agent::LinkTo(HostId id) {
+  const auto found = known_.find(id);
+  return found != known_.end() ? found->second.link.get() : nullptr;
+}
+
+void Agent::Unlink(Known& known, std::string_view why) {
+  const std::unique_ptr<Link> link = std::move(known.link);
+  if (link == nullptr) return;
+  if (std::exchange(known.logged_up, false)) {
+    transport_.log(Concat("host ", Quote(link->peer.name), " is down: ", why));
+  }
+  SendFrame(*link, link->peer.channel.LastFrame());
+}
+
+// A new channel's lease must not revive what rested on the old one's.
+void Agent::Relink(HostId id, Known& known) {
+  const bool clear = UnderGraphLatch(session_, [&] {
+    for (const Txn& txn : table::NamedTxnsOf(session_, nullptr)) {
+      if (txn.host == id && txn.ttl_ns != 0) return false;
+    }
+    return HostAt(session_, id).mirrors.empty();
+  });
+  if (!clear) return;
+  known.link = std::make_unique<Link>(session_, id, services_);
+  known.link->peer.Send(sites_);
+}
+
+void Agent::Tick() {
+  const std::int64_t now_ns = os::MonotonicNs();
+  next_tick_ns_ = now_ns + tick_ns();
+  if (roster_.joining() && now_ns >= joined_ns_ && !objection_) {
+    roster_.Restamp();
+    next_hello_ns_ = 0;
+    transport_.log(Concat("serving as host ", Quote(host_)));
+  }
+  for (auto& [id, known] : known_) {
+    if (known.link && known.link->peer.channel.HasLapsed(os::BootNs())) {
+      Unlink(known, "it has stopped, or its lease has run out");
+    }
+  }
+  if (IsTied(session_)) ReapAll(session_);
+  for (auto& [id, known] : known_) {
+    if (!known.link) Relink(id, known);
+    if (known.link) known.link->origin.ReportFates();
+  }
+  UnderGraphLatch(session_, [&] {
+    for (auto& [id, known] : known_) {
+      if (known.link) known.link->origin.ReportRegrouped();
+    }
+    if (IsTied(session_)) {
+      for (const Txn* proxy : ProxiesInOldersWay(session_)) {
+        if (Link* link = LinkTo(proxy->host)) link->home.RepeatWound(*proxy);
+      }
+    }
+    if (now_ns < stale_replies_.second + kReplyKeptNs) return;
+    const table::Cluster& cluster = session_.header().cluster;
+    for (const table::JournalEntry& entry : EntriesOf(session_, cluster.replies)) {
+      if (entry.id <= stale_replies_.first) RemoveEntry(session_, cluster.replies, entry);
+    }
+    stale_replies_ = {cluster.outbox.last_id, now_ns};
+  });
+  searches_.Tick();
+  std::erase_if(claims_, [&](const auto& claim) { return claim.second < now_ns; });
+}
+
+// Requests go ahead of errands, which may ask about them.
+std::vector<space::Posted> Agent::Collect() {
+  return UnderGraphLatch(session_, [&] {
+    for (const table::Mirror& mirror : table::ChangedMirrors(session_)) {
+      if (Link* link = LinkTo(mirror.host)) link->origin.Forward(mirror);
+      TakeOffChanged(session_, mirror);
+    }
+    while (const Txn* proxy = table::ProxiesWithNews(session_).First()) {
+      if (Link* link = LinkTo(proxy->host)) link->home.ReportNews(*proxy);
+      ClearNews(session_, *proxy);
+      session_.Commit();
+    }
+    return TakeErrands(session_);
+  });
+}
+
+void Agent::ShareSites() {
+  const std::uint64_t changes = session_.header().site_changes;
+  if (std::exchange(site_changes_, changes) == changes) return;
+  sites_ = ListSites(session_);
+  for (const wire::SiteList::Site& site : sites_.sites) claims_.erase(site.name);
+  for (auto& [id, known] : known_) {
+    if (known.link) known.link->peer.Send(sites_);
+  }
+}
+
+void Agent::Pump(bool tick) {
+  for (bool again = true; std::exchange(again, false);) {
+    const std::vector<space::Posted> errands = Collect();
+    ShareSites();
+    for (const space::Posted& errand : errands) {
+      const auto* question = std::get_if<wire::Question>(&errand.letter);
+      if (question != nullptr && question->topic == wire::Topic::kClaim) {
+        claims_[question->site] = os::DeadlineAfter(kClaimNs);
+      }
+      if (Link* link = LinkTo(errand.to)) {
+        link->Send(errand);
+      } else if (const auto* search = std::get_if<wire::Search>(&errand.letter)) {
+        searches_.On(kThisHost, *search);
+        again = true;
+      }
+    }
+  }
+  Flush(tick);
+}
+
+void Agent::Flush(bool tick) {
+  if (const std::int64_t now_ns = os::MonotonicNs(); now_ns >= next_hello_ns_) {
+    next_hello_ns_ = now_ns + (roster_.joining() ? kJoiningHelloNs : kHelloNs);
+    Publish(std::nullopt, roster_.Greeting());
+  }
+  const std::size_t room =
+      std::max(transport_.max_packet_bytes(), 2 * kFrameOverhead) - kFrameOverhead;
+  for (auto& [id, known] : known_) {
+    if (!known.link) continue;
+    known.link->SendReplies();
+    while (auto frame = known.link->peer.channel.NextFrame(os::BootNs(), room, tick)) {
+      SendFrame(*known.link, std::move(*frame));
+    }
+  }
+}
+
+void Agent::SendFrame(const Link& link, wire::Frame frame) {
+  frame.host = host_;
+  frame.newest_timestamp = session_.header().last_timestamp;
+  Publish(link.peer.name, std::move(frame));
+}
+
+void Agent::Publish(std::optional<std::string_view> host, const wire::Packet& packet) {
+  ++session_.header().cluster.packets_sent;
+  transport_.send(host, EncodePacket(packet));
+}
+
+void Agent::Stop() {
+  // What was given up already need not wait for the lease.
+  Surviving([&] { Pump(true); });
+  for (auto& [id, known] : known_) Unlink(known, "this agent is stopping");
+  UnderGraphLatch(session_, [&] { ExpireTrust(session_); });
+  EndServing(session_);
+}
+
+}  // namespace lockgraph::cluster

@@ -1,0 +1,90 @@
+#pragma once
+
+// Joins one space to those of other hosts, over any transport that may lose, delay or repeat
+// packets. It starts no thread, and its caller makes one call at a time.
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "cluster/link.h"
+#include "cluster/roster.h"
+#include "cluster/searches.h"
+#include "space/cross_site.h"
+
+namespace lockgraph::cluster {
+
+struct Transport {
+  // With no host, to all of them.
+  std::function<void(std::optional<std::string_view> host, std::string_view packet)> send;
+  std::function<std::size_t()> max_packet_bytes;
+  // An event for the operator.
+  std::function<void(std::string_view)> log;
+};
+
+class Agent {
+ public:
+  // Raises `invalid` where the space has an agent.
+  Agent(Session& session, const std::string& host, std::int64_t lease_ns, Transport transport);
+  ~Agent();
+  Agent(const Agent&) = delete;
+  Agent& operator=(const Agent&) = delete;
+
+  // Both survive any error, at worst by ending channels.
+  void OnPacket(std::string_view bytes);
+  // Call when the session's bell has rung, and at least once in tick_ns().
+  void Work();
+  [[nodiscard]] std::int64_t tick_ns() const;
+
+  // Set where another agent has objected to this one, which must then stop.
+  [[nodiscard]] const std::optional<std::string>& objection() const { return objection_; }
+  // Gives up this host's locks at the others.
+  void Stop();
+
+ private:
+  struct Known {
+    std::uint64_t run = 0;
+    // Null from the end of one channel until nothing rests on it any more.
+    std::unique_ptr<Link> link;
+    bool logged_up = false;
+  };
+
+  void On(const wire::Hello& hello);
+  void On(const wire::Objection& objection);
+  void On(const wire::Frame& frame);
+  void Tick();
+  void Relink(HostId id, Known& known);
+  void Unlink(Known& known, std::string_view why);
+  void Pump(bool tick);
+  std::vector<space::Posted> Collect();
+  void ShareSites();
+  void Flush(bool tick);
+  void Publish(std::optional<std::string_view> host, const wire::Packet& packet);
+  void SendFrame(const Link& link, wire::Frame frame);
+  Link* LinkTo(HostId id);
+  template <typename Body>
+  void Surviving(Body&& body);
+
+  Session& session_;
+  const Transport transport_;
+  const std::string host_;
+  space::AgentMemory memory_;
+  Roster roster_;
+  Searches searches_;
+  const Services services_;
+  std::map<HostId, Known> known_;
+  wire::SiteList sites_;
+  std::uint64_t site_changes_ = UINT64_MAX;
+  // Until when each site that a connection here wants to add is spoken for.
+  std::map<std::string, std::int64_t, std::less<>> claims_;
+  std::optional<std::string> objection_;
+  std::int64_t joined_ns_;
+  std::int64_t next_tick_ns_ = 0;
+  std::int64_t next_hello_ns_ = 0;
+  // Replies up to this id have been unclaimed since then.
+  std::pair<std::int64_t, std::int64_t> stale_replies_;
+};
+
+}  // namespace lockgraph::cluster

@@ -1,0 +1,59 @@
+#pragma once
+
+// All that the agent does with one other host, for as long as one channel to it lasts.
+
+#include <functional>
+#include <map>
+
+#include "cluster/home.h"
+#include "cluster/origin.h"
+#include "cluster/peer.h"
+
+namespace lockgraph::cluster {
+
+// What a link needs of the agent.
+struct Services {
+  std::function<void(HostId from, const wire::Search&)> search;
+  // Whether this host is about to add the site.
+  std::function<bool(std::string_view site)> is_claiming;
+};
+
+// No latch may be held in its calls. After an error it must be destroyed, as letters may be lost.
+class Link {
+ public:
+  Link(Session& session, HostId id, const Services& services);
+  // The other host's locks here stay until its lease runs out. Ours there are no longer trusted.
+  ~Link();
+  Link(const Link&) = delete;
+  Link& operator=(const Link&) = delete;
+
+  void OnFrame(const wire::Frame& frame);
+  void Send(const space::Posted& errand);
+  // They wait, so that what the letters before a question brought about goes ahead of its reply.
+  void SendReplies();
+
+  Peer peer;
+  Home home{peer};
+  Origin origin{peer};
+
+ private:
+  void On(const wire::SiteList& list);
+  void On(const wire::Mail& mail);
+  void On(const wire::Search& search) { services_.search(peer.id, search); }
+  void On(const wire::Question& question);
+  void On(const wire::Reply& reply);
+  void Dispatch(const wire::Letter& letter);
+  wire::Reply ReplyTo(const wire::Question& question);
+  void Resolve(const wire::Question& question);
+  // kNoSite for one that this host does not know.
+  SiteId OurNumber(SiteId theirs) const;
+
+  Session& session_ = peer.session;
+  const Services& services_;
+  std::map<SiteId, wire::SiteList::Site> their_sites_;
+  // Who asked each question that has no reply yet.
+  std::map<std::int64_t, TxnId> askers_;
+  std::vector<wire::Reply> replies_;
+};
+
+}  // namespace lockgraph::cluster

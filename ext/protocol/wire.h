@@ -1,0 +1,250 @@
+#pragma once
+
+// What the agents of different hosts say to each other. A packet is one NATS message. Frames are
+// packets that carry a Channel, and letters travel in that channel, in order and exactly once.
+//
+// A request's *origin* is the host of its transaction, and its *home* is the host of its site.
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <variant>
+#include <vector>
+
+#include "core/error.h"
+#include "core/mode.h"
+#include "core/policy.h"
+#include "protocol/envelope.h"
+
+namespace lockgraph::protocol::wire {
+
+// Rises with any change to this file, or to the format of an envelope's bytes.
+constexpr int kVersion = 1;
+
+// Each agent tells all the others, now and then.
+struct Hello {
+  std::string host;
+  // Drawn once for each database, and once for each run of the agent.
+  std::uint64_t space = 0;
+  std::uint64_t run = 0;
+  std::int64_t started_us = 0;
+  // It is still waiting to hear whether anyone objects.
+  bool joining = false;
+  // The low byte of its timestamps.
+  std::uint8_t stamp = 0;
+  std::vector<std::string> sites;
+
+  static auto Fields(auto& it) {
+    return std::tie(it.host, it.space, it.run, it.started_us, it.joining, it.stamp, it.sites);
+  }
+};
+
+// That run of an agent claims what belongs to another, and must stop.
+struct Objection {
+  std::uint64_t run = 0;
+  std::string reason;
+
+  static auto Fields(auto& it) { return std::tie(it.run, it.reason); }
+};
+
+struct Frame {
+  std::string host;
+  // The two ends of the channel.
+  std::uint64_t from = 0;
+  std::uint64_t to = 0;
+  // The sender's clock, and the receiver's in the newest frame that the sender has accepted.
+  std::int64_t clock_ns = 0;
+  std::int64_t echo_ns = 0;
+  // How long past that frame the sender keeps the receiver's locks.
+  std::int64_t lease_ns = 0;
+  // The place of `bytes` in the sender's stream, and how much it has of the receiver's.
+  std::uint64_t offset = 0;
+  std::uint64_t received = 0;
+  std::string bytes;
+  bool last = false;
+  Timestamp newest_timestamp = 0;
+
+  static auto Fields(auto& it) {
+    return std::tie(it.host, it.from, it.to, it.clock_ns, it.echo_ns, it.lease_ns, it.offset,
+                    it.received, it.bytes, it.last, it.newest_timestamp);
+  }
+};
+
+using Packet = std::variant<Hello, Objection, Frame>;
+
+// Every site that the sender knows, by the numbers that its envelopes use.
+struct SiteList {
+  struct Site {
+    SiteId id = 0;
+    std::string host;
+    std::string name;
+    bool up = false;
+
+    bool operator==(const Site&) const = default;
+    static auto Fields(auto& it) { return std::tie(it.id, it.host, it.name, it.up); }
+  };
+  std::vector<Site> sites;
+
+  static auto Fields(auto& it) { return std::tie(it.sites); }
+};
+
+struct Identity {
+  TxnId id = 0;
+  std::string name;
+  VictimKey key;
+
+  static auto Fields(auto& it) { return std::tie(it.id, it.name, it.key); }
+};
+
+// To the home. `request` is the origin's number, which later letters use.
+struct Ask {
+  RequestId request = 0;
+  Identity txn;
+  // Who it counts as in the graph.
+  Identity node;
+  std::string site;
+  std::string name;
+  Mode mode = Mode::kX;
+  Scope scope = Scope::kConnection;
+  bool may_queue = true;
+  // The node has no other request anywhere, so nobody can be waiting for it.
+  bool alone = false;
+  Method method = Method::kEdgeChasing;
+  VictimPolicy victim = VictimPolicy::kYoungest;
+
+  static auto Fields(auto& it) {
+    return std::tie(it.request, it.txn, it.node, it.site, it.name, it.mode, it.scope, it.may_queue,
+                    it.alone, it.method, it.victim);
+  }
+};
+
+// To the origin: granted with a token, refused with a cause, or with neither not granted yet.
+struct Answer {
+  RequestId request = 0;
+  Token token = 0;
+  Cause cause = Cause::kNone;
+  // The error's text, or who is in the way.
+  std::string detail;
+
+  static auto Fields(auto& it) { return std::tie(it.request, it.token, it.cause, it.detail); }
+};
+
+// To the home: the request is over, granted or not.
+struct Drop {
+  RequestId request = 0;
+
+  static auto Fields(auto& it) { return std::tie(it.request); }
+};
+
+// To the home: the transaction now counts as another node.
+struct Regroup {
+  TxnId txn = 0;
+  Identity node;
+
+  static auto Fields(auto& it) { return std::tie(it.txn, it.node); }
+};
+
+// To the origin, which alone may take a transaction's holds.
+struct Verdict {
+  TxnId txn = 0;
+  Cause cause = Cause::kDeadlock;
+  std::string detail;
+  // A late verdict does nothing: one of these requests must still be there.
+  std::vector<RequestId> requests;
+  // A repeated wound, which only ends a wait.
+  bool only_if_waiting = false;
+
+  static auto Fields(auto& it) {
+    return std::tie(it.txn, it.cause, it.detail, it.requests, it.only_if_waiting);
+  }
+};
+
+// To the origin: the home keeps prepared locks for this transaction, and wants to hear its Fate.
+struct Keeping {
+  TxnId txn = 0;
+
+  static auto Fields(auto& it) { return std::tie(it.txn); }
+};
+
+// To the home: the prepared transaction has ended, or else is in doubt.
+struct Fate {
+  TxnId txn = 0;
+  bool ended = false;
+  bool committed = false;
+
+  static auto Fields(auto& it) { return std::tie(it.txn, it.ended, it.committed); }
+};
+
+// A message of the detectors or the philosophers.
+struct Mail {
+  Kind kind = Kind::kPoll;
+  SiteId source = kLocalSite;
+  SiteId target = kLocalSite;
+  std::string bytes;
+  // Of the transactions in it, as `name@host`.
+  std::map<TxnId, std::string> names;
+
+  static auto Fields(auto& it) {
+    return std::tie(it.kind, it.source, it.target, it.bytes, it.names);
+  }
+};
+
+// Begin a round of detection from the node's waits, or with 0 from every wait.
+struct Search {
+  Method method = Method::kPathPushing;
+  TxnId node = 0;
+
+  static auto Fields(auto& it) { return std::tie(it.method, it.node); }
+};
+
+enum class Topic : std::uint8_t {
+  // Nothing, so the reply says that all earlier letters have been acted on.
+  kNothing,
+  // Is the site free to be added?
+  kClaim,
+  // Does the token `number` on `text` at the site still stand?
+  kCheck,
+  // Prepare the transaction, with the note `text`.
+  kPrepare,
+  // Commit the transaction where `number` is 1, else roll it back.
+  kResolve,
+  // A picture of the parts `number`.
+  kPicture,
+};
+
+// What a connection asks of other hosts and waits for.
+struct Question {
+  std::int64_t id = 0;
+  Topic topic = Topic::kNothing;
+  TxnId txn = 0;
+  std::int64_t number = 0;
+  std::string site;
+  std::string text;
+
+  static auto Fields(auto& it) {
+    return std::tie(it.id, it.topic, it.txn, it.number, it.site, it.text);
+  }
+};
+
+struct Reply {
+  std::int64_t id = 0;
+  Cause cause = Cause::kNone;
+  std::int64_t number = 0;
+  // The error's text, or a picture.
+  std::string bytes;
+
+  static auto Fields(auto& it) { return std::tie(it.id, it.cause, it.number, it.bytes); }
+};
+
+using Letter = std::variant<SiteList, Ask, Answer, Drop, Regroup, Verdict, Keeping, Fate, Mail,
+                            Search, Question, Reply>;
+
+// Decoding raises `invalid` for anything that encoding could not have made.
+std::string EncodePacket(const Packet& packet);
+Packet DecodePacket(std::string_view bytes);
+std::string EncodeLetter(const Letter& letter);
+Letter DecodeLetter(std::string_view bytes);
+
+}  // namespace lockgraph::protocol::wire

@@ -1,0 +1,67 @@
+#pragma once
+
+// The records that tie a space to those of other hosts. Guarded by the graph latch.
+//
+// A request for a lock at another host's site has a *mirror* here: an ordinary request, to which no
+// queue rule applies and which the agent grants. At that host a *proxy* stands for its transaction.
+
+#include "table/records.h"
+
+namespace lockgraph::table {
+
+// What a mirror has besides its request. It outlives the request, and only the agent frees it.
+struct Mirror {
+  Links<Mirror> of_host;
+  Links<Mirror> changed;
+  // Null once the request is over.
+  Ref<Request> request;
+  // Why it is refused, or else who was in its way.
+  Blob detail;
+  RequestId id = 0;
+  HostId host = kThisHost;
+  bool may_queue = true;
+  bool answered = false;
+  // A refused one goes on waiting until its owner has been told.
+  Cause refusal = Cause::kNone;
+  // Whether it is in each of the two lists.
+  bool is_of_host = true;
+  bool is_changed = true;
+};
+
+// Times here are on os::BootNs()'s clock.
+struct Host {
+  // Empty where there is no such host.
+  ShortText<kMaxHostBytes> name;
+  std::uint64_t space = 0;
+  // Stands for its site `local` in messages.
+  SiteId gateway = kNoSite;
+  // The mirrors that rest on its lease.
+  List<Mirror> mirrors;
+  mutable std::atomic<std::int64_t> trust_until_ns;
+  // When its proxies here lapse.
+  mutable std::atomic<std::int64_t> keep_until_ns;
+  // Rises whenever letters to it may have been lost.
+  mutable std::atomic<std::uint64_t> breaks;
+};
+
+struct Cluster {
+  Ref<Slot> agent;
+  // Proxies and mirrors. With none, no cycle can pass through other hosts.
+  std::uint32_t ties = 0;
+  // For the agent: mirrors that are new or over, proxies to which something has happened, and
+  // letters. Replies have their question's id.
+  List<Mirror> changed;
+  List<Txn> news;
+  Journal outbox;
+  Journal replies;
+  mutable std::atomic<std::int64_t> lease_ns;
+  // Other hosts may trust locks that an earlier side file gave them until then.
+  mutable std::atomic<std::int64_t> grace_until_ns;
+  mutable std::atomic<std::int64_t> packets_sent;
+  mutable std::atomic<std::int64_t> packets_received;
+  mutable std::atomic<std::int64_t> malformed;
+  // The first is this host, which has a name once an agent has served it.
+  std::array<Host, kMaxHosts> hosts;
+};
+
+}  // namespace lockgraph::table
