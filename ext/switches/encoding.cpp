@@ -1,5 +1,7 @@
 #include "switches/encoding.h"
 
+#include <array>
+
 namespace lockgraph::switches {
 namespace {
 
@@ -14,8 +16,11 @@ class Writer {
   template <typename Value>
   void Number(Value value, std::int64_t /*most*/ = 0) {
     auto rest = static_cast<std::uint64_t>(value);
-    for (; rest >= kMoreBit; rest >>= kGroupBits) bytes += static_cast<char>(rest | kMoreBit);
-    bytes += static_cast<char>(rest);
+    std::size_t size = size_;
+    for (; rest >= kMoreBit; rest >>= kGroupBits)
+      bytes_.at(size++) = static_cast<char>(rest | kMoreBit);
+    bytes_.at(size++) = static_cast<char>(rest);
+    size_ = size;
   }
   void Time(std::int64_t time_us) {
     const std::int64_t ahead_us = time_us - now_us_;
@@ -30,10 +35,16 @@ class Writer {
     Number(items.size());
   }
 
-  std::string bytes;
+  [[nodiscard]] std::string bytes() const { return {bytes_.data(), size_}; }
 
  private:
+  static constexpr std::size_t kMostNumbers =
+      13 + kMaxInterlocks + 4UL * kMaxChannels + 6 * kMaxCommands;
+  static constexpr std::size_t kLongestNumber = 10;
+
   std::int64_t now_us_;
+  std::array<char, kMostNumbers * kLongestNumber> bytes_;
+  std::size_t size_ = 0;
 };
 
 class Reader {
@@ -60,6 +71,8 @@ class Reader {
   void Count(std::vector<Item>& items, std::size_t most) {
     std::size_t count = 0;
     Number(count, static_cast<std::int64_t>(most));
+    // A set often adds one.
+    if (count > 0) items.reserve(count + 1);
     items.resize(count);
   }
 
@@ -125,7 +138,7 @@ void Traverse(Stream& stream, AnyDevice& device) {
 std::string EncodeProgress(const Device& device) {
   Writer writer(device);
   Traverse(writer, device);
-  return std::move(writer.bytes);
+  return writer.bytes();
 }
 
 bool DecodeProgress(std::string_view bytes, Device& device) {

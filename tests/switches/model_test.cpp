@@ -14,7 +14,7 @@
 namespace lockgraph::switches {
 namespace {
 
-constexpr int kChannels = 5;
+constexpr int kWallOnlyChannel = 6;
 constexpr Mask kBlind = 0b11000;
 
 struct Weather {
@@ -36,19 +36,18 @@ class Home {
     gateway_.interlocks = {kBlind};
   }
 
-  // Sets in quick succession, then calm, then perhaps a press on the wall.
+  // Sets in quick succession, with a press among them on a lamp that no set is for. Then calm, and
+  // perhaps a press on a lamp that was set.
   void LiveOneDay() {
-    for (int sets = 1 + Below(12); sets > 0; --sets) {
+    const int sets = 1 + Below(12);
+    const int press_after = Below(sets);
+    for (int set = 0; set < sets; ++set) {
       SetOne();
       Pass(Pick({0, 0, 20, 700, 2500}));
+      if (set == press_after && CanSaveAPress()) Press(kWallOnlyChannel);
     }
     Settle();
-    if (Below(2) == 0) return;
-    const Mask bit = BitOf(1 + Below(3));
-    panel_ ^= bit;
-    wanted_ ^= bit;
-    Hear({panel_, applied_});
-    EXPECT_EQ(Desired(gateway_), wanted_) << "the press was not taken in";
+    if (Below(2) == 0) Press(1 + Below(3));
   }
 
  private:
@@ -74,11 +73,24 @@ class Home {
   }
 
   void SetOne() {
-    const Wish wish = WishFor(1 + Below(kChannels), Below(2) == 0);
+    const Wish wish = WishFor(1 + Below(kWallOnlyChannel - 1), Below(2) == 0);
     if ((wish.on & kBlind) != 0) wanted_ &= ~kBlind;
     wanted_ = (wanted_ | wish.on) & ~wish.off;
     Set(Gateway(), wish);
     EXPECT_EQ(Desired(gateway_), wanted_);
+  }
+
+  // Without seq, neither a repeated command nor an overtaken report can be told from a press.
+  [[nodiscard]] bool CanSaveAPress() const {
+    return reports_.empty() && (weather_.has_seq || !repeated_);
+  }
+
+  void Press(int channel) {
+    panel_ ^= BitOf(channel);
+    wanted_ ^= BitOf(channel);
+    Hear({panel_, applied_});
+    heard_since_ = true;
+    EXPECT_EQ(Desired(gateway_), wanted_) << "the press was not taken in";
   }
 
   void Hear(Packet report) {
@@ -93,6 +105,7 @@ class Home {
     EXPECT_GE(now_ms_ - sent_ms_, weather_.gap_ms);
     EXPECT_TRUE(heard_since_ || now_ms_ - sent_ms_ >= gateway_.retry_ms) << "two in flight";
     EXPECT_LE(gateway_.commands.size(), kMaxCommands);
+    repeated_ |= command.mask == last_sent_.mask;
     last_sent_ = {command.mask, command.seq};
     sent_ms_ = now_ms_;
     heard_since_ = false;
@@ -102,14 +115,14 @@ class Home {
   }
 
   void Apply(Packet command) {
-    panel_ = command.mask;
+    if (!weather_.has_seq || command.seq > applied_) panel_ = command.mask;
     applied_ = command.seq;
     for (int copies = Pick({1, 1, 1, 2}); copies > 0; --copies) {
       if (Below(100) < weather_.lost_percent) continue;
       // Only reports that have a seq may overtake each other.
       report_ms_ =
           std::max(weather_.has_seq ? 0 : report_ms_, now_ms_ + Below(weather_.report_delay_ms));
-      reports_.emplace(report_ms_, command);
+      reports_.emplace(report_ms_, Packet{panel_, applied_});
     }
   }
 
@@ -140,6 +153,7 @@ class Home {
 
   void Settle() {
     Pass(300'000);
+    repeated_ = false;
     EXPECT_EQ(panel_, wanted_) << "wrong final state";
     EXPECT_EQ(Gateway().reported, wanted_);
     EXPECT_TRUE(gateway_.intents.empty() && !gateway_.due_us);
@@ -151,13 +165,14 @@ class Home {
   static constexpr std::int64_t kNever = INT64_MAX;
   std::mt19937 random_;
   Weather weather_{};
-  Device gateway_{.name = "hall", .channels = kChannels, .reported = 0};
+  Device gateway_{.name = "hall", .channels = kWallOnlyChannel, .reported = 0};
   Mask panel_ = 0;
   Seq applied_ = 0;
   Mask wanted_ = 0;
   std::multimap<std::int64_t, Packet> commands_;
   std::multimap<std::int64_t, Packet> reports_;
   Packet last_sent_{};
+  bool repeated_ = false;
   bool heard_since_ = true;
   std::int64_t now_ms_ = 1'000'000;
   std::int64_t sent_ms_ = 0;
