@@ -143,6 +143,19 @@ def test_peers_measures_each_peer_or_says_why_not(bench):
     assert ratio["met"] == ("yes" if ours <= berkeley else "no")
 
 
+def test_switches_ends_right_where_a_plain_cache_does_not(bench):
+    report = bench.json("switches --scenes 120 --pause-ms 200 --report-ms 5 --late-ms 100 "
+                        "--lost-share 0.1 --press-share 1 --kill-every 10 --devices 5,50 "
+                        "--rounds 1 --seconds 0.02")
+    cache, *_, ours = report["scenes"]
+    assert cache["wrong_final_states"] > 0 and cache["lamps_flickered"] > 0
+    assert ours["wrong_final_states"] == ours["lamps_flickered"] == 0
+    assert ours["kills"] == 12 and ours["commands"] >= 60
+    assert len(report["scenes"]) + len(report["notes"]) == 4
+    assert [(row["devices"], row["in_use"]) for row in report["rate"][-3:]] == [
+        (5, 5), (50, 5), (50, 50)]
+
+
 def test_a_server_that_fails_is_reported_with_its_output(bench, tmp_path):
     server = tmp_path / "redis-server"
     server.write_text("#!/bin/sh\necho out of order\nexit 3\n")
@@ -222,7 +235,8 @@ def test_bad_options_get_a_clear_error(bench, words, status, message):
     assert out == "" and err.startswith("lockgraph-bench: ") and message in err
 
 
-@pytest.mark.parametrize("subcommand", ["", "stress", "pair", "limits", "compare", "peers"])
+@pytest.mark.parametrize("subcommand", ["", "stress", "pair", "limits", "compare", "peers",
+                                        "switches"])
 def test_every_option_is_documented(bench, subcommand):
     manual = (ROOT / "docs" / "benchmarks.md").read_text()
     section = manual.split(f"\n## {subcommand}\n")[1] if subcommand else manual
