@@ -2,6 +2,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
+from cluster_kit import Cluster  # noqa: E402
 from harness import Space  # noqa: E402
 from postgres import running_server  # noqa: E402
 
@@ -28,6 +29,13 @@ def space(new_space):
 @pytest.fixture
 def db(space):
     return space.connect()
+
+
+@pytest.fixture
+def cluster(tmp_path, new_space):
+    made = Cluster(tmp_path, new_space)
+    yield made
+    made.close()
 
 
 @pytest.fixture(scope="session")
