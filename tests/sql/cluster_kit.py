@@ -68,7 +68,7 @@ class NatsServer(Daemon):
 
 
 class PlainClient:
-    """Speaks the NATS protocol by hand, to watch the agents and to send them what they would not."""
+    """Speaks the NATS protocol by hand, to watch the agents and send them what they would not."""
 
     def __init__(self, server):
         self.socket = socket.create_connection(("127.0.0.1", server.port), PATIENCE_S)

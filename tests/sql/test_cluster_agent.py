@@ -158,7 +158,8 @@ def test_reports_above_the_servers_payload_limit_get_through(cluster):
         host.db.call("lock_begin", f"T{index}")
         host.db.call("lock_request", f"T{index}", name, "X", host.site)
     for index in range(30):
-        (a, b)[index % 2].db.call("lock_request", f"T{index}", names[index - 1], "X", "BA"[index % 2])
+        host, other = (b, a) if index % 2 else (a, b)
+        host.db.call("lock_request", f"T{index}", names[index - 1], "X", other.site)
     sql = "SELECT json_array_length(path) FROM lock_deadlocks"
     assert wait_until(lambda: a.db.column(sql) + b.db.column(sql)) == [30]
     assert a.db.value("SELECT count(DISTINCT name) FROM lock_cluster_table") == 30
