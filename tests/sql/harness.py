@@ -40,6 +40,7 @@ EXTENSION = BUILD / "lockgraph.so"
 # The same code, but it obeys LOCKGRAPH_FAIL_AT and LOCKGRAPH_STOP_AT.
 TESTING_EXTENSION = BUILD / "testing" / "lockgraph.so"
 SQLITE3 = os.environ.get("LOCKGRAPH_SQLITE3", "sqlite3")
+SANITIZED = "libasan" in os.environ.get("LD_PRELOAD", "")
 EXHAUSTIVE = bool(os.environ.get("LOCKGRAPH_EXHAUSTIVE"))
 
 # Only a failing test waits this long.

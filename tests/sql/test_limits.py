@@ -1,19 +1,18 @@
 """Ten times past each limit, in a process with little memory and time, there is a refusal."""
 
 import contextlib
-import os
 import sqlite3
 
 import pytest
 
-from harness import EXHAUSTIVE, raises
+from harness import EXHAUSTIVE, SANITIZED, raises
 
 SERIES = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT ?) "
 
 
 def capped(space, megabytes=64, cpu_s=10):
     """The address sanitizer reserves terabytes, so under it only the time is capped."""
-    memory = [] if "asan" in os.environ.get("LD_PRELOAD", "") else [f"--data={megabytes << 20}"]
+    memory = [] if SANITIZED else [f"--data={megabytes << 20}"]
     return space.process(prefix=["prlimit", f"--cpu={cpu_s}", *memory])
 
 
@@ -54,13 +53,12 @@ def test_the_largest_table(space):
     assert db.call("lock_release_all") == held > 8_000_000
 
 
+@pytest.mark.skipif(SANITIZED, reason="memory cannot be capped")
 def test_a_read_that_needs_more_memory_than_there_is(space):
     db = capped(space, megabytes=40)
     held = db.value(f"{SERIES} SELECT count(lock_acquire(printf('%01000d', i))) FROM n", 30_000)
-    try:
-        assert db.value("SELECT json_valid(lock_status())") == 1
-    except sqlite3.Error as error:
-        assert str(error).endswith("out of memory")
+    with raises("limit", "out of memory"):
+        db.call("lock_status")
     assert db.call("lock_release_all") == held
 
 

@@ -10,7 +10,7 @@ import tempfile
 
 import pytest
 
-from harness import Space, in_namespaces, raises, seeds, wait_until
+from harness import SANITIZED, Space, in_namespaces, raises, seeds, wait_until
 from schedules import play
 
 VERSION_OFFSET = 12
@@ -173,6 +173,7 @@ def test_a_full_disk_is_an_error_and_not_a_signal(space, kilobytes):
         assert fill(db, held // 2) == held // 2
 
 
+@pytest.mark.skipif(SANITIZED, reason="the sanitizer needs descriptors of its own")
 @pytest.mark.parametrize("leased", [False, True])
 def test_no_descriptors_left(space, leased):
     """A file that only a lease keeps must not be taken for one from a past boot."""
