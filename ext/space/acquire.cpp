@@ -220,6 +220,7 @@ void ReportAbort(Session& session) {
   const std::string message = DescribeAbort(session, own) + DescribeKeptHolds(session);
   ClearAbort(session);
   session.told_abort.emplace(cause, message);
+  own.told_cause = cause;
   Fail(cause, message);
 }
 

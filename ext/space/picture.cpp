@@ -11,8 +11,12 @@
 namespace lockgraph::space {
 namespace {
 
+Cause ReasonOf(const Txn& txn) {
+  return txn.abort_cause != Cause::kNone ? txn.abort_cause : txn.told_cause;
+}
+
 std::string_view StateOf(const Txn& txn) {
-  if (txn.abort_cause != Cause::kNone) return "aborted";
+  if (ReasonOf(txn) != Cause::kNone) return "aborted";
   if (txn.phase == table::Phase::kPrepared) return "prepared";
   if (txn.phase == table::Phase::kInDoubt) return "in-doubt";
   return txn.waits.empty() && txn.refusals.count == 0 ? "active" : "waiting";
@@ -82,7 +86,7 @@ class Painter {
     }
     table::WithTxnLatch(session_, txn, [&] {
       row.state = StateOf(txn);
-      row.reason = txn.refusals.count != 0 ? Cause::kInDoubt : txn.abort_cause;
+      row.reason = txn.refusals.count != 0 ? Cause::kInDoubt : ReasonOf(txn);
       if (txn.phase >= table::Phase::kPrepared) row.note = table::ReadBlob(session_, txn.note);
       row.since_us = txn.since_us;
       row.key.priority = txn.priority;

@@ -56,6 +56,10 @@ class Session : public SpaceOwner, public table::Actor {
   std::optional<std::vector<std::string>> victims;
   // The abort that the connection was last told of, until no SQL transaction is bound by it.
   std::optional<Error> told_abort;
+  void ForgetToldAbort() {
+    told_abort.reset();
+    own().told_cause = Cause::kNone;
+  }
   // Set in the agent's session alone.
   AgentMemory* agent = nullptr;
 };

@@ -46,7 +46,8 @@ bool Transaction::TryEnlist(space::Session& session) {
 
 void Transaction::AfterAbort() noexcept {
   connection_.IfJoined([&](space::Session& session) {
-    if (session.told_abort && !(IsOpen() && TryEnlist(session))) session.told_abort.reset();
+    if (!session.told_abort || enlistment_.enlisted()) return;
+    if (!IsOpen() || !TryEnlist(session)) session.ForgetToldAbort();
   });
 }
 
@@ -89,7 +90,7 @@ void Transaction::OnEnd(bool committed) noexcept {
   os::FailurePoint("transaction.ended");
   ForgetFrom(0);
   unfinished_ = !connection_.IfJoined([&](space::Session& session) {
-    session.told_abort.reset();
+    session.ForgetToldAbort();
     space::GiveBackAll(session);
     if (!committed) space::ClearAbortAtRollback(session, had_lasting_holds_);
   });

@@ -55,7 +55,7 @@ void WriteTurn::Await(std::int64_t timeout_ns) {
         throw;
       }
     }
-    session.told_abort.reset();
+    session.ForgetToldAbort();
     if (store::IsInterrupted(connection_.db())) {
       Fail(Cause::kInterrupted, "gave up waiting for ", Quote(name_));
     }

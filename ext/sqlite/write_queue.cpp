@@ -269,7 +269,7 @@ bool WriteQueue::Await(const Obstacle& obstacle, int tries) {
   } catch (const Error& error) {
     // Under wait-die, one that holds nothing can simply ask again.
     if (error.cause() == Cause::kDied && has_nothing_to_lose) {
-      session.told_abort.reset();
+      session.ForgetToldAbort();
     } else if (IsAbort(error.cause()) || error.cause() == Cause::kInterrupted) {
       return false;
     }

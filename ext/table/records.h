@@ -186,6 +186,8 @@ struct Txn {
   std::int64_t work = 0;
   // Why it is aborted. A connection's clears once it has been told.
   Cause abort_cause = Cause::kNone;
+  // The one that it was told of, while its SQL transaction is still open. Only for the tables.
+  mutable Cause told_cause = Cause::kNone;
   // A connection was aborted since it last held nothing, so it keeps its timestamp.
   bool retrying = false;
   // False only where nobody can be waiting for it, so that it cannot be on a cycle.

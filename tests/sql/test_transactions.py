@@ -297,11 +297,13 @@ def test_a_victim_cannot_commit(db, journal, function):
     assert db.call("lock_wait", "older", 0) == "granted"
     db.rows("ROLLBACK TO s")
     db.rows("INSERT INTO t VALUES (2)")
+    state = "SELECT state, reason FROM lock_transactions WHERE txn = lock_self()"
+    assert db.rows(state) == [("aborted", "deadlock")]
     with raises("deadlock"):
         db.call("lock_try", "other")
     with raises("deadlock"):
         db.rows("COMMIT")
-    assert not db.in_transaction
+    assert (db.in_transaction, db.rows(state)) == (False, [("active", None)])
     db.executescript("BEGIN; SELECT lock_acquire_xact('other'); INSERT INTO t VALUES (3); COMMIT")
     assert db.column("SELECT x FROM t") == [3]
 
