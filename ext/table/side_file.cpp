@@ -100,8 +100,16 @@ void SideFile::CheckNotDeleted() const {
 
 bool SideFile::HasLiveLeases() const {
   const auto old = ReadOldHeader(file_);
-  return old && !old->boot_id.view().empty() && old->boot_id.view() == os::BootId() &&
-         old->lease_horizon_ns > os::MonotonicNs() && file_.Size() >= kPagesOffset + kTailBytes;
+  if (!old || old->boot_id.view().empty() || old->lease_horizon_ns <= os::MonotonicNs() ||
+      file_.Size() < kPagesOffset + kTailBytes) {
+    return false;
+  }
+  const std::string boot_id = os::BootId();
+  if (boot_id.empty()) {
+    Fail(Cause::kIo, Printable(file_.path()), " has leases, and without /proc this process ",
+         "cannot tell whether a reboot has ended them");
+  }
+  return old->boot_id.view() == boot_id;
 }
 
 void SideFile::LayOut() const {

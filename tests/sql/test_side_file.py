@@ -193,6 +193,16 @@ def test_no_descriptors_left(space, leased):
     assert spare > 0 and (token == 0) == leased
 
 
+def test_a_process_that_cannot_tell_boots_apart_ends_no_lease(space):
+    space.process().rows("SELECT lock_request(lock_begin('T1', 0, 3600e3), 'a')")
+    space.close()
+    hide = 'mount -t tmpfs tmpfs /proc/sys/kernel/random && exec "$0" "$@"'
+    blind = space.process(prefix=[*in_namespaces("--mount"), "sh", "-c", hide])
+    with raises("io", "/proc"):
+        blind.call("lock_try", "a")
+    assert space.connect().call("lock_try", "a") == blind.call("lock_try", "a") == 0
+
+
 @pytest.mark.parametrize("offset, data, cause", [
     (0, b"garbage!", "damaged"), (VERSION_OFFSET, struct.pack("I", 9999), "version 9999")])
 def test_a_file_in_use_that_is_not_ours_is_refused_and_left_alone(space, offset, data, cause):
