@@ -115,6 +115,19 @@ struct Latch {
 };
 
 struct Mirror;
+// A number that one connection writes under no latch, while others may be reading it.
+class Gauge {
+ public:
+  Gauge& operator=(std::int64_t value) {
+    std::atomic_ref(value_).store(value, std::memory_order_relaxed);
+    return *this;
+  }
+  operator std::int64_t() const { return std::atomic_ref(value_).load(std::memory_order_relaxed); }
+
+ private:
+  mutable std::int64_t value_ = 0;
+};
+
 struct Request;
 struct Slot;
 struct Txn;
@@ -194,7 +207,7 @@ struct Txn {
   mutable bool may_block_others = false;
   mutable std::int64_t since_us = 0;
   mutable std::int64_t rows_at_start = 0;
-  mutable std::int64_t rows = 0;
+  mutable Gauge rows;
 
   // The graph latch guards the rest.
   TxnId id = 0;
