@@ -39,7 +39,7 @@ std::string ListOthers(Session& session, const Txn& txn, const Requests& request
 void ReapInTheWay(Session& session, const Txn& txn, const LockSpec& lock) {
   const table::Key key(session.header(), lock.site.id, lock.name);
   const TxnId asker = txn.id;
-  for (;;) {
+  for (std::uint32_t hops = 0;; session.CountHop(hops)) {
     const Txn* blocker = table::Latched(session, key.partition.latch, [&]() -> const Txn* {
       const Resource* resource = FindResource(session, key);
       if (resource == nullptr) return nullptr;

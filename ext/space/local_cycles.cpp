@@ -61,6 +61,8 @@ bool RemoveVictims(Session& session, Method method, const std::vector<Queue>& qu
                 {.method = method,
                  .path = std::move(path),
                  .latency_us = (os::MonotonicNs() - started_ns) / os::kMicrosecondNs});
+    // It would be chosen again for ever.
+    if (FindWaitOf(session, victim.cycle.front()) != nullptr) session.file().FailDamaged();
   }
   return !victims.empty();
 }

@@ -49,7 +49,9 @@ void PreventIn(Session& session, Method method, const QueueNames& queues) {
     Collect postponed(session.postponed_grants);
     const auto carry_out = [&](const Sentence& each) { return CarryOut(session, method, each); };
     for (const auto& [site, name] : queues) {
+      std::uint32_t rounds = 0;
       while (!std::ranges::all_of(Judge(session, method, site, name), carry_out)) {
+        session.CountHop(rounds);
       }
     }
     due = postponed.Take();

@@ -108,7 +108,7 @@ void ReapBlockers(Session& session, TxnId waiter, RequestId wait) {
   // A dead connection's `detect = manual` keeps a request waiting just as its holds would.
   ReapDeadSetters(session);
   if (session.header().unsettled) Settle(session);
-  for (;;) {
+  for (std::uint32_t hops = 0;; session.CountHop(hops)) {
     const Txn* txn = table::FindTxn(session, waiter);
     const Request* request = txn != nullptr ? table::FindWait(session, *txn, wait) : nullptr;
     if (request == nullptr) return;
