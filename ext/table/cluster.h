@@ -19,13 +19,13 @@ struct Mirror {
   Blob detail;
   RequestId id = 0;
   HostId host = kThisHost;
-  bool may_queue = true;
-  bool answered = false;
+  Flag may_queue = true;
+  Flag answered = false;
   // A refused one goes on waiting until its owner has been told.
   Cause refusal = Cause::kNone;
   // Whether it is in each of the two lists.
-  bool is_of_host = true;
-  bool is_changed = true;
+  Flag is_of_host = true;
+  Flag is_changed = true;
 };
 
 // Times here are on os::BootNs()'s clock.

@@ -26,6 +26,16 @@ struct Ref {
   bool operator==(const Ref&) const = default;
 };
 
+// A bool that damage cannot give a value other than true or false.
+class Flag {
+ public:
+  Flag(bool value = false) : byte_(value ? 1 : 0) {}
+  operator bool() const { return byte_ != 0; }
+
+ private:
+  std::uint8_t byte_;
+};
+
 // The first record's `prev` is the last one, and the last one's `next` is null.
 template <typename Record>
 struct Links {
@@ -98,9 +108,9 @@ struct Mail {
 // What the detectors keep between calls. Guarded by the graph latch.
 struct Searches {
   std::array<Blob, kMaxSites> states;
-  mutable bool has_states = false;
+  mutable Flag has_states = false;
   // A message or a state found no room.
-  mutable bool lost_some = false;
+  mutable Flag lost_some = false;
   mutable std::uint64_t last_round = 0;
   // Rises whenever there may be edges that the rounds so far have not seen.
   mutable std::uint64_t epoch = 0;
@@ -153,7 +163,7 @@ struct Resource {
 struct Wait {
   Links<Wait> of_txn;
   Ref<Request> request;
-  bool passed = false;
+  Flag passed = false;
   VictimKey key;
 };
 
@@ -202,9 +212,9 @@ struct Txn {
   // The one that it was told of, while its SQL transaction is still open. Only for the tables.
   mutable Cause told_cause = Cause::kNone;
   // A connection was aborted since it last held nothing, so it keeps its timestamp.
-  bool retrying = false;
+  Flag retrying = false;
   // False only where nobody can be waiting for it, so that it cannot be on a cycle.
-  mutable bool may_block_others = false;
+  mutable Flag may_block_others = false;
   mutable std::int64_t since_us = 0;
   mutable std::int64_t rows_at_start = 0;
   mutable Gauge rows;
@@ -216,7 +226,7 @@ struct Txn {
   Phase phase = Phase::kOpen;
   // Another host for a proxy, which then lasts by that host's lease.
   HostId host = kThisHost;
-  bool has_news = false;
+  Flag has_news = false;
   std::uint32_t locks_elsewhere = 0;
   Links<Txn> with_news;
   HashLink<Txn> by_id;
