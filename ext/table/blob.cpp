@@ -51,9 +51,11 @@ void SwapWithScratch(Actor& actor, const Blob& field) {
 
 std::string ReadBlob(Actor& actor, Blob blob) {
   std::string bytes;
+  // A chain that is longer than the file has a loop in it.
+  std::uint64_t file_bytes = kPagesOffset;
   while (const Chunk* chunk = actor.Find(blob)) {
-    if (chunk->size == 0 || chunk->size > kLargeChunkRoom ||
-        bytes.size() > std::size_t{actor.header().pages_made} * kPageBytes) {
+    if (bytes.size() > file_bytes) file_bytes = actor.file().file().Size();
+    if (chunk->size == 0 || chunk->size > kLargeChunkRoom || bytes.size() > file_bytes) {
       actor.file().FailDamaged();
     }
     bytes.append(reinterpret_cast<const char*>(chunk + 1), chunk->size);
