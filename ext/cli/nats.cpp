@@ -2,6 +2,7 @@
 
 #include <nats/nats.h>
 
+#include <algorithm>
 #include <fstream>
 
 #include "core/error.h"
@@ -38,6 +39,32 @@ std::string WithoutSecrets(std::string_view url) {
   return Printable(at == std::string_view::npos ? url : url.substr(at + 1));
 }
 
+// The client would take a missing host for localhost, and the start of a password that was cut at a
+// comma for a host. So no message here quotes any part.
+void CheckUrl(std::string_view url, bool is_first) {
+  if (url.empty()) Fail(Cause::kInvalid, "--nats cannot be empty");
+  const std::size_t scheme = url.find("://");
+  const std::size_t at = url.rfind('@');
+  if (!is_first && scheme == std::string_view::npos && at != std::string_view::npos) {
+    Fail(Cause::kInvalid, "--nats is split at commas, so a password or token in it cannot have ",
+         "one, and each URL with a password or token must start with nats:// or tls://");
+  }
+  if (at != std::string_view::npos) {
+    url.remove_prefix(at + 1);
+  } else if (scheme != std::string_view::npos) {
+    url.remove_prefix(scheme + 3);
+  }
+  url = url.substr(0, url.find('/'));
+  const std::size_t colon = url.ends_with(']') ? std::string_view::npos : url.rfind(':');
+  if (url.empty() || colon == 0 ||
+      (colon != std::string_view::npos && !ParseInteger(url.substr(colon + 1)))) {
+    Fail(Cause::kInvalid, "--nats takes URLs like nats://host:4222 or tls://user:password@host");
+  }
+}
+
+// The client itself ignores the scheme, and would send a password in the clear.
+bool AsksForTls(std::string_view url) { return SameWord(Trim(url).substr(0, 6), "tls://"); }
+
 // The client's own longer texts can quote a URL.
 void CheckNats(natsStatus status, std::string_view doing, Cause cause = Cause::kInvalid) {
   if (status != NATS_OK) Fail(cause, "cannot ", doing, ": ", natsStatus_GetText(status));
@@ -68,7 +95,8 @@ void SetSecurity(natsOptions* options, const NatsSettings& settings) {
                                                 settings.tls_key.c_str()),
               Concat("load the certificate ", Printable(settings.tls_cert), " and its key"));
   }
-  if (!settings.tls_ca.empty() || !settings.tls_cert.empty()) {
+  if (!settings.tls_ca.empty() || !settings.tls_cert.empty() ||
+      std::ranges::any_of(settings.urls, AsksForTls)) {
     CheckNats(natsOptions_SetSecure(options, true), "use TLS");
   }
 }
@@ -84,8 +112,11 @@ struct Nats::Client {
   }
   static void OnConnected(natsConnection* connection, void* self) {
     std::array<char, 1024> url{};
-    natsConnection_GetConnectedUrl(connection, url.data(), url.size());
-    static_cast<Client*>(self)->handlers.log("connected to " + WithoutSecrets(url.data()));
+    // A URL that is cut short may have lost the `@` that marks its secret.
+    const bool whole =
+        natsConnection_GetConnectedUrl(connection, url.data(), url.size()) == NATS_OK;
+    static_cast<Client*>(self)->handlers.log(whole ? "connected to " + WithoutSecrets(url.data())
+                                                   : "connected");
   }
   static void OnDisconnected(natsConnection* connection, void* self) {
     if (!natsConnection_IsClosed(connection))
@@ -110,6 +141,7 @@ struct Nats::Client {
 
   Handlers handlers;
   std::string prefix;
+  bool told_of_size = false;
   natsOptions* options = nullptr;
   natsConnection* connection = nullptr;
   std::vector<natsSubscription*> subscriptions;
@@ -122,8 +154,7 @@ Nats::Nats(const NatsSettings& settings, Handlers handlers) : client_(std::make_
   std::vector<const char*> urls;
   std::string shown;
   for (const std::string& url : settings.urls) {
-    // The client would take an empty one for its default.
-    if (Trim(url).empty()) Fail(Cause::kInvalid, "--nats cannot be empty");
+    CheckUrl(Trim(url), urls.empty());
     urls.push_back(url.c_str());
     shown += Concat(shown.empty() ? "" : ", ", WithoutSecrets(url));
   }
@@ -165,8 +196,21 @@ Nats::~Nats() = default;
 void Nats::Send(std::optional<std::string_view> host, std::string_view packet) {
   // What piled up during an outage would only arrive too late.
   if (natsConnection_Status(client_->connection) != NATS_CONN_STATUS_CONNECTED) return;
-  natsConnection_Publish(client_->connection, client_->SubjectOf(host).c_str(), packet.data(),
-                         static_cast<int>(packet.size()));
+  const natsStatus status =
+      natsConnection_Publish(client_->connection, client_->SubjectOf(host).c_str(), packet.data(),
+                             static_cast<int>(packet.size()));
+  if (status == NATS_MAX_PAYLOAD && !std::exchange(client_->told_of_size, true)) {
+    client_->handlers.log(
+        Concat("other hosts cannot find this one until the server's max_payload is at least ",
+               packet.size()));
+  }
+}
+
+void Nats::CheckOpen() const {
+  if (!natsConnection_IsClosed(client_->connection)) return;
+  const char* text = nullptr;
+  Fail(Cause::kSiteDown, "the NATS server has turned this agent away: ",
+       natsStatus_GetText(natsConnection_GetLastError(client_->connection, &text)));
 }
 
 std::size_t Nats::MaxPacketBytes() const {

@@ -20,8 +20,8 @@ struct NatsSettings {
   std::string host;
 };
 
-// One host's connection to NATS. It reconnects for as long as it exists, and loses what is sent
-// meanwhile.
+// One host's connection to NATS. It reconnects unless a server turns it away, and loses what is
+// sent meanwhile.
 class Nats {
  public:
   // Both are called from the client's threads, until Close() has returned.
@@ -37,6 +37,8 @@ class Nats {
   // With no host, to all of them.
   void Send(std::optional<std::string_view> host, std::string_view packet);
   [[nodiscard]] std::size_t MaxPacketBytes() const;
+  // Raises `site_down` where the client has given up for good.
+  void CheckOpen() const;
   void Close();
 
  private:

@@ -21,7 +21,14 @@ struct ServeOptions {
   std::int64_t lease_ms = 5000;
 };
 
-std::atomic<bool> stop_serving = false;
+// After this a stopping agent no longer waits for a latch or the durable file.
+constexpr std::int64_t kStopPatienceNs = 2 * os::kSecondNs;
+std::atomic<std::int64_t> stop_by_ns = 0;
+
+void AskToStop(int /*signal*/) {
+  if (stop_by_ns == 0) stop_by_ns = os::DeadlineAfter(kStopPatienceNs);
+}
+bool IsStopOverdue() { return stop_by_ns != 0 && os::MonotonicNs() > stop_by_ns; }
 
 void LogEvent(std::string_view event, bool json) {
   const std::string at = sqlite::FormatTime(os::WallUs());
@@ -40,38 +47,41 @@ void CheckClusterName(std::string_view flag, std::string_view name) {
 int Serve(const Invocation& invocation, const ServeOptions& options) {
   CheckClusterName("--host", options.nats.host);
   CheckClusterName("--cluster", options.nats.cluster);
-  for (const int signal : {SIGTERM, SIGINT}) std::signal(signal, [](int) { stop_serving = true; });
+  for (const int signal : {SIGTERM, SIGINT}) std::signal(signal, AskToStop);
   const auto log = [&](std::string_view event) { LogEvent(event, invocation.json); };
-  const auto session = OpenSession(invocation.database);
+  const auto session = OpenSession(invocation.database, IsStopOverdue);
 
   std::mutex turn;
   std::optional<cluster::Agent> agent;
   Nats nats(options.nats, {[&](std::string_view packet) {
                              const std::lock_guard guard(turn);
-                             if (agent) agent->OnPacket(packet);
+                             if (agent && stop_by_ns == 0) agent->OnPacket(packet);
                            },
                            log});
   std::unique_lock guard(turn);
   agent.emplace(*session, options.nats.host, options.lease_ms * os::kMillisecondNs,
                 cluster::Transport{[&](auto host, auto packet) { nats.Send(host, packet); },
                                    [&] { return nats.MaxPacketBytes(); }, log});
-  space::Sleeper sleeper(*session, os::kForeverNs);
-  while (!stop_serving && !agent->objection()) {
-    sleeper.Listen();
-    agent->Work();
-    const std::int64_t tick_ns = agent->tick_ns();
-    guard.unlock();
-    sleeper.Nap(tick_ns);
-    guard.lock();
-  }
-
-  const std::optional<std::string> objection = agent->objection();
+  std::optional<std::string> objection;
+  // The client's threads must have let go of the agent before either ends.
   const auto leave = [&] {
     agent.reset();
     guard.unlock();
     nats.Close();
   };
   try {
+    space::Sleeper sleeper(*session, os::kForeverNs);
+    while (stop_by_ns == 0 && !agent->objection()) {
+      session->file().CheckIntact();
+      nats.CheckOpen();
+      sleeper.Listen();
+      agent->Work();
+      const std::int64_t tick_ns = agent->tick_ns();
+      guard.unlock();
+      sleeper.Nap(tick_ns);
+      guard.lock();
+    }
+    objection = agent->objection();
     agent->Stop();
   } catch (...) {
     leave();

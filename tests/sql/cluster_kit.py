@@ -102,6 +102,13 @@ def serve_command(space, name, url, *options):
     return [PROGRAM, "serve", space.path, "--nats", url, "--host", name, *options]
 
 
+def refused(command, status):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True,
+                          timeout=PATIENCE_S)
+    assert done.returncode == status, done.stderr
+    return done.stderr
+
+
 class Host:
     """A database, its agent, and a connection `db` to it. Its site is its name in capitals."""
 

@@ -6,15 +6,8 @@ import subprocess
 
 import pytest
 
-from cluster_kit import PROGRAM, Daemon, PlainClient, serve_command
-from harness import EXTENSION, PATIENCE_S, raises, seeds, wait_until
-
-
-def refused(command, status):
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True,
-                          timeout=PATIENCE_S)
-    assert done.returncode == status, done.stderr
-    return done.stderr
+from cluster_kit import PROGRAM, Daemon, PlainClient, refused, serve_command
+from harness import EXTENSION, raises, seeds, wait_until
 
 
 def test_there_is_no_default_server_and_the_extension_links_no_nats(space):
