@@ -10,6 +10,7 @@
 #include "space/sleeper.h"
 #include "space/turns.h"
 #include "table/blob.h"
+#include "table/requests.h"
 #include "table/txns.h"
 
 namespace lockgraph::space {
@@ -174,7 +175,7 @@ class ContendedAcquire {
 };
 
 // Returns 0 where the graph latch is needed.
-Token AcquireUncontended(Session& session, const LockSpec& lock) {
+[[gnu::flatten]] Token AcquireUncontended(Session& session, const LockSpec& lock) {
   const Txn& own = session.own();
   const table::Key key(session.header(), lock.site.id, lock.name);
   return table::Latched(session, session.slot().latch, [&]() -> Token {
@@ -182,11 +183,19 @@ Token AcquireUncontended(Session& session, const LockSpec& lock) {
     return table::Latched(session, key.partition.latch, [&]() -> Token {
       CheckUp(session, lock.site);
       if (lock.site.id != kLocalSite && IsRemote(session, lock.site.id)) return 0;
+      if (FindResource(session, key) == nullptr && HasTokens(session, key.partition)) [[likely]] {
+        return AddLoneHold(session, own, key, lock.mode, lock.scope).token;
+      }
       const table::Answer answer =
           Ask(session, own, key, lock.mode, lock.scope, table::Reach::kUncontended);
       return answer.outcome == Outcome::kGranted ? answer.request->token : 0;
     });
   });
+}
+
+[[gnu::noinline]] Token AcquireContended(Session& session, const LockSpec& lock,
+                                         std::int64_t timeout_ns, OnTimeout on_timeout) {
+  return ContendedAcquire(session, lock, timeout_ns, on_timeout).Run();
 }
 
 }  // namespace
@@ -195,11 +204,12 @@ Token Acquire(Session& session, const LockSpec& lock, std::int64_t timeout_ns,
               OnTimeout on_timeout) {
   session.set_patience(timeout_ns);
   try {
-    return WithRoom(session, [&] {
-      TakeBackGivenUp(session);
-      const Token token = AcquireUncontended(session, lock);
-      return token != 0 ? token : ContendedAcquire(session, lock, timeout_ns, on_timeout).Run();
-    });
+    return WithRoom(
+        session, [&]() __attribute__((always_inline)) {
+          TakeBackGivenUp(session);
+          const Token token = AcquireUncontended(session, lock);
+          return token != 0 ? token : AcquireContended(session, lock, timeout_ns, on_timeout);
+        });
   } catch (const Error& error) {
     if (error.cause() != Cause::kTimeout || on_timeout == OnTimeout::kRaise) throw;
     return 0;
@@ -224,10 +234,8 @@ void ReportAbort(Session& session) {
   Fail(cause, message);
 }
 
-void TakeBackGivenUp(Session& session) {
-  if (session.slot().given_up.load(std::memory_order_relaxed) != 0) [[unlikely]] {
-    UnderGraphLatch(session, [&] { ReapIfGone(session, session.own()); });
-  }
+void TakeBackGivenUpNow(Session& session) {
+  UnderGraphLatch(session, [&] { ReapIfGone(session, session.own()); });
 }
 
 }  // namespace lockgraph::space

@@ -21,6 +21,11 @@ void ReportAbort(Session& session);
 void ClearAbort(Session& session);
 
 // Removes a request that an earlier call gave up on. No latch may be held.
-void TakeBackGivenUp(Session& session);
+[[gnu::noinline]] void TakeBackGivenUpNow(Session& session);
+inline void TakeBackGivenUp(Session& session) {
+  if (session.slot().given_up.load(std::memory_order_relaxed) != 0) [[unlikely]] {
+    TakeBackGivenUpNow(session);
+  }
+}
 
 }  // namespace lockgraph::space

@@ -6,6 +6,7 @@
 #include "space/reaper.h"
 #include "space/remote.h"
 #include "space/sites.h"
+#include "table/requests.h"
 
 namespace lockgraph::space {
 namespace {
@@ -28,8 +29,9 @@ bool HasLostHolds(const Txn& own) {
   return strongest;
 }
 
-[[gnu::always_inline]] inline Released ReleaseOne(Session& session, const table::Key& key,
-                                                  const HoldSpec& wanted, bool has_graph_latch) {
+[[gnu::flatten]] Released ReleaseOne(Session& session, const HoldSpec& wanted,
+                                     bool has_graph_latch) {
+  const table::Key key(session.header(), wanted.site.id, wanted.name);
   return table::Latched(session, session.slot().latch, [&] {
     if (HasLostHolds(session.own())) return Released::kNeedsGraphLatch;
     return table::Latched(session, key.partition.latch, [&] {
@@ -39,6 +41,10 @@ bool HasLostHolds(const Txn& own) {
       if (hold == nullptr) return Released::kNotHeld;
       if (hold->count > 1) {
         session.Add(hold->count, -1);
+        return Released::kYes;
+      }
+      if (IsLone(session, *resource, *hold)) [[likely]] {
+        RemoveLoneHold(session, session.own(), key.partition, *resource, *hold);
         return Released::kYes;
       }
       if ((!resource->waiters.empty() || hold->mirror) && !has_graph_latch)
@@ -53,12 +59,11 @@ bool HasLostHolds(const Txn& own) {
 
 bool Release(Session& session, const HoldSpec& hold) {
   TakeBackGivenUp(session);
-  const table::Key key(session.header(), hold.site.id, hold.name);
-  const Released released = ReleaseOne(session, key, hold, false);
+  const Released released = ReleaseOne(session, hold, false);
   if (released != Released::kNeedsGraphLatch) return released == Released::kYes;
   return UnderGraphLatch(session, [&] {
     if (HasLostHolds(session.own())) ReportAbort(session);
-    return ReleaseOne(session, key, hold, true) == Released::kYes;
+    return ReleaseOne(session, hold, true) == Released::kYes;
   });
 }
 

@@ -35,7 +35,7 @@ SiteId LookUpSite(const table::Actor& actor, std::string_view name);
 
 [[noreturn]] void FailSiteNotUp(const table::Actor& actor, SiteRef site);
 [[noreturn]] void FailSiteTaken(const table::Actor& actor, std::string_view name);
-void CheckAddedSite(const table::Actor& actor, SiteRef site);
+[[gnu::noinline]] void CheckAddedSite(const table::Actor& actor, SiteRef site);
 // Needs the graph latch or a partition's. A site on another host passes, as only that host knows.
 inline void CheckUp(const table::Actor& actor, SiteRef site) {
   if (site.id != kLocalSite || !IsUp(actor, kLocalSite)) CheckAddedSite(actor, site);

@@ -8,7 +8,8 @@
 namespace lockgraph::sqlite {
 namespace {
 
-void AcquireOwn(Call& call, Scope scope, std::int64_t default_ns, space::OnTimeout on_timeout) {
+[[gnu::flatten]] void AcquireOwn(Call& call, Scope scope, std::int64_t default_ns,
+                                 space::OnTimeout on_timeout) {
   const std::string_view name = call.Name(0);
   const std::int64_t timeout_ns = call.Timeout(1, default_ns);
   const Mode mode = call.OptionalMode(2).value_or(Mode::kX);
@@ -27,7 +28,7 @@ void LockTry(Call& call) {
   AcquireOwn(call, kScope, 0, space::OnTimeout::kReturnZero);
 }
 
-void LockRelease(Call& call) {
+[[gnu::flatten]] void LockRelease(Call& call) {
   const space::HoldSpec hold = {call.Name(0), call.Site(2), call.OptionalMode(1)};
   space::Session& session = call.session();
   if (!space::Release(session, hold)) space::FailNotHeld(session, hold);

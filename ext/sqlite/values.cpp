@@ -38,21 +38,15 @@ void ReturnCell(sqlite3_context* context, const Cell& cell) {
   }
 }
 
-std::optional<std::string_view> BytesOf(sqlite3_value* value, Digits& digits) {
-  const int type = sqlite3_value_type(value);
+std::optional<std::string_view> BytesOfOther(sqlite3_value* value, int type, Digits& digits) {
   if (type == SQLITE_NULL) return std::nullopt;
   if (type == SQLITE_INTEGER) return WriteDigits(sqlite3_value_int64(value), digits);
-  if (type == SQLITE_FLOAT) {
-    // JavaScript drivers bind every number as a float.
-    if (const auto whole = AsInteger(sqlite3_value_double(value)))
-      return WriteDigits(*whole, digits);
-  }
-  // Reading text as a blob saves the copy that would add a NUL.
-  const bool as_is =
-      type == SQLITE_BLOB || (type == SQLITE_TEXT && sqlite3_value_encoding(value) == SQLITE_UTF8);
-  const void* bytes = as_is ? sqlite3_value_blob(value) : sqlite3_value_text(value);
+  // JavaScript drivers bind every number as a float.
+  const auto whole = type == SQLITE_FLOAT ? AsInteger(sqlite3_value_double(value)) : std::nullopt;
+  if (whole) return WriteDigits(*whole, digits);
+  const void* bytes = type == SQLITE_BLOB ? sqlite3_value_blob(value) : sqlite3_value_text(value);
   const auto size = static_cast<std::size_t>(sqlite3_value_bytes(value));
-  if (bytes == nullptr && (size != 0 || !as_is)) throw std::bad_alloc();
+  if (bytes == nullptr && (size != 0 || type != SQLITE_BLOB)) throw std::bad_alloc();
   return std::string_view(static_cast<const char*>(bytes), size);
 }
 

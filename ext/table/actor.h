@@ -41,7 +41,7 @@ class Actor {
   }
 
   template <typename Record>
-  const Record& operator[](Ref<Record> ref) {
+  [[gnu::always_inline]] const Record& operator[](Ref<Record> ref) {
     if (ref.offset - kSlotsOffset >= known_span_ || ref.offset % alignof(Record) != 0)
         [[unlikely]] {
       CheckOffset(ref.offset, alignof(Record));
@@ -65,7 +65,7 @@ class Actor {
   }
 
   template <typename Field>
-  void Set(const Field& field, const std::type_identity_t<Field>& value) {
+  [[gnu::always_inline]] void Set(const Field& field, const std::type_identity_t<Field>& value) {
     static_assert(std::is_trivially_copyable_v<Field>);
     const auto* bytes = reinterpret_cast<const std::byte*>(&field);
     for (std::size_t done = 0; done < sizeof(Field); done += sizeof(std::uint64_t)) {
@@ -74,13 +74,13 @@ class Actor {
     const_cast<Field&>(field) = value;
   }
   template <typename Number>
-  void Add(const Number& field, std::int64_t change) {
+  [[gnu::always_inline]] void Add(const Number& field, std::int64_t change) {
     Set(field, static_cast<Number>(field + static_cast<Number>(change)));
   }
   void Count(Stat stat) { Add(header().stats[static_cast<std::size_t>(stat)], 1); }
 
   // Logs up to 8 bytes that are about to be overwritten.
-  void Remember(const void* address, std::size_t size) {
+  [[gnu::always_inline]] void Remember(const void* address, std::size_t size) {
     if (undo_count_ == slot_->undo.size()) [[unlikely]] {
       file_.FailDamaged();
     }
@@ -91,7 +91,7 @@ class Actor {
     PublishUndoCount(undo_count_ + 1);
   }
 
-  void Commit() noexcept {
+  [[gnu::always_inline]] void Commit() noexcept {
     PublishUndoCount(0);
     if (holds_pages_) [[unlikely]] {
       holds_pages_ = false;
@@ -101,7 +101,7 @@ class Actor {
   void Rollback() noexcept;
 
   // Raises `timeout` or `interrupted` where the holder is alive and does not let go.
-  void Enter(const Latch& latch) {
+  [[gnu::always_inline]] void Enter(const Latch& latch) {
     if (!TryEnter(latch)) [[unlikely]] {
       AwaitLatch(latch);
     }
@@ -150,8 +150,8 @@ class Actor {
     slot_->undo_count.store(count, std::memory_order_relaxed);
     std::atomic_signal_fence(std::memory_order_seq_cst);
   }
-  void AwaitLatch(const Latch& latch);
-  void CheckOffset(std::uint32_t offset, std::size_t alignment);
+  [[gnu::cold]] void AwaitLatch(const Latch& latch);
+  [[gnu::cold]] void CheckOffset(std::uint32_t offset, std::size_t alignment);
   void MeasureFile();
   std::uint32_t ClaimSlot();
   void Undo(const Slot& of) const noexcept;
@@ -178,7 +178,7 @@ template <typename Body>
   struct Exit {
     Actor& actor;
     const Latch& latch;
-    ~Exit() {
+    [[gnu::always_inline]] ~Exit() {
       actor.Commit();
       Actor::Leave(latch);
     }

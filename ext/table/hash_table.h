@@ -2,21 +2,32 @@
 
 #include <bit>
 #include <cstdint>
-#include <functional>
 #include <string_view>
 
+#include "core/short_bytes.h"
 #include "table/heap.h"
 
 namespace lockgraph::table {
 
-// Mixes in the file's seed, so that no fixed set of names always shares a bucket.
-inline std::uint64_t Hash(const Header& header, std::uint64_t number) {
+inline std::uint64_t Fold(std::uint64_t left, std::uint64_t right) {
   __extension__ using Wide = unsigned __int128;
-  const Wide product = static_cast<Wide>(number ^ header.hash_seed) * 0x9e3779b97f4a7c15U;
+  const Wide product = static_cast<Wide>(left) * right;
   return static_cast<std::uint64_t>(product >> 64) ^ static_cast<std::uint64_t>(product);
 }
-inline std::uint64_t Hash(const Header& header, std::string_view bytes, std::uint64_t salt = 0) {
-  return Hash(header, std::hash<std::string_view>()(bytes) + salt);
+
+// Both mix in the file's seed, so that no fixed set of names always shares a bucket. They are our
+// own, as every process must agree whichever C++ library it has.
+inline std::uint64_t Hash(const Header& header, std::uint64_t number) {
+  return Fold(Fold(number ^ header.hash_seed, 0x9e3779b97f4a7c15U), 0xd1b54a32d192ed03U);
+}
+[[gnu::always_inline]] inline std::uint64_t Hash(const Header& header, std::string_view bytes,
+                                                 std::uint64_t salt = 0) {
+  std::uint64_t state = header.hash_seed + (salt << 16) + bytes.size();
+  ForEachWord(bytes.size(), [&]<typename Word>(std::size_t offset, Word word) {
+    std::memcpy(&word, bytes.data() + offset, sizeof word);
+    state = Fold(state ^ word, 0x9e3779b97f4a7c15U) + header.hash_seed;
+  });
+  return Fold(state, 0xd1b54a32d192ed03U);
 }
 
 // A hash table in the side file whose records are chained through the member `kLink`.
@@ -47,10 +58,11 @@ class HashView {
     }
   }
 
+  // The record must be new, so that its own link needs no undoing.
   [[gnu::always_inline]] void Insert(const Record& record, std::uint64_t hash) const {
     const auto low = static_cast<std::uint32_t>(hash);
     const Ref<Record>& bucket = BucketFor(low);
-    actor_.Set(record.*kLink, {bucket, low});
+    const_cast<Record&>(record).*kLink = {bucket, low};
     actor_.Set(bucket, actor_.RefOf(record));
     actor_.Add(table_.size, 1);
   }
@@ -81,12 +93,12 @@ class HashView {
   static constexpr std::uint32_t kFirstBuckets = 16;
   static constexpr std::uint32_t kSegments = decltype(HashTable<Record>::segments)().size();
 
-  [[nodiscard]] const Ref<Record>& Bucket(std::uint32_t index) const {
+  [[nodiscard, gnu::always_inline]] const Ref<Record>& Bucket(std::uint32_t index) const {
     const Segment& segment = actor_[table_.segments[index / kSegmentBuckets % kSegments]];
     return segment.buckets[index % kSegmentBuckets];
   }
 
-  [[nodiscard]] const Ref<Record>& BucketFor(std::uint32_t hash) const {
+  [[nodiscard, gnu::always_inline]] const Ref<Record>& BucketFor(std::uint32_t hash) const {
     const std::uint32_t half = std::bit_floor(table_.bucket_count);
     const std::uint32_t index = hash & (2 * half - 1);
     return Bucket(index < table_.bucket_count ? index : index - half);

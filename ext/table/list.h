@@ -48,15 +48,21 @@ class ListView {
     return list_.empty() ? nullptr : &actor_[LinksAt(list_.first).prev];
   }
 
-  [[gnu::always_inline]] void Append(const Record& record) const {
+  void Append(const Record& record) const {
+    actor_.Remember(&(record.*kLinks), sizeof(Links<Record>));
+    AppendNew(const_cast<Record&>(record));
+  }
+
+  // For a record of this step, whose own links need no undoing.
+  [[gnu::always_inline]] void AppendNew(Record& record) const {
     const Ref<Record> ref = actor_.RefOf(record);
     if (list_.empty()) {
-      actor_.Set(record.*kLinks, {ref, {}});
+      record.*kLinks = {ref, {}};
       actor_.Set(list_.first, ref);
       return;
     }
     const Links<Record>& first = LinksAt(list_.first);
-    actor_.Set(record.*kLinks, {first.prev, {}});
+    record.*kLinks = {first.prev, {}};
     actor_.Set(LinksAt(first.prev).next, ref);
     actor_.Set(first.prev, ref);
   }
@@ -79,7 +85,9 @@ class ListView {
   }
 
  private:
-  [[nodiscard]] const Links<Record>& LinksAt(Ref<Record> ref) const { return actor_[ref].*kLinks; }
+  [[nodiscard, gnu::always_inline]] const Links<Record>& LinksAt(Ref<Record> ref) const {
+    return actor_[ref].*kLinks;
+  }
 
   Actor& actor_;
   const List<Record>& list_;

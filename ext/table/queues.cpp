@@ -5,15 +5,11 @@
 #include "core/queue_rules.h"
 #include "os/failure_point.h"
 #include "table/mirrors.h"
+#include "table/requests.h"
 #include "table/txns.h"
 
 namespace lockgraph::table {
 namespace {
-
-// The low bits of a request's id say which counter it came from: a partition's, or the one for
-// waits.
-constexpr std::uint64_t kIdLanes = 128;
-static_assert(kPartitions < kIdLanes);
 
 // Where a new request stands among those already there.
 struct Standing {
@@ -54,58 +50,6 @@ Standing Survey(Actor& actor, const Resource& resource, Ref<Txn> txn, Mode mode,
     }
   }
   return standing;
-}
-
-// A connection that asks while it holds nothing begins a new transaction, or retries an aborted
-// one.
-[[gnu::always_inline]] inline void BeginIfIdle(Actor& actor, const Txn& txn, SiteId site,
-                                               std::int64_t now_us) {
-  if (txn.request_count != 0) return;
-  if (txn.kind == TxnKind::kNamed || !txn.followers.empty()) {
-    if (txn.home == kNoSite) actor.Set(txn.home, site);
-    return;
-  }
-  if (txn.home != site) actor.Set(txn.home, site);
-  if (txn.work != 0) actor.Set(txn.work, 0);
-  txn.rows_at_start = txn.rows;
-  txn.may_block_others = false;
-  if (txn.retrying && txn.timestamp != 0) [[unlikely]] {
-    actor.Add(txn.restarts, 1);
-  } else {
-    actor.Set(txn.timestamp, NextTimestamp(actor.header()));
-    if (txn.restarts != 0) actor.Set(txn.restarts, 0);
-    txn.since_us = now_us;
-  }
-  if (txn.retrying) actor.Set(txn.retrying, false);
-}
-
-[[gnu::always_inline]] inline const Resource& AddResource(Actor& actor, const Key& key) {
-  const auto resources = ResourcesOf(actor, key.partition);
-  resources.MakeRoom();
-  auto& resource = New<Resource>(actor, key.partition.arena, key.name.size());
-  resource.site = key.site;
-  resource.name_size = static_cast<std::uint32_t>(key.name.size());
-  std::memcpy(reinterpret_cast<char*>(&resource + 1), key.name.data(), key.name.size());
-  resources.Insert(resource, key.hash);
-  return resource;
-}
-
-[[gnu::always_inline]] inline Request& AddRequest(Actor& actor, const Txn& txn, const Key& key,
-                                                  const Resource& resource, Mode mode,
-                                                  Scope scope) {
-  const std::int64_t now_us = os::WallUs();
-  auto& request = New<Request>(actor, key.partition.arena);
-  const auto lane = static_cast<std::uint64_t>(&key.partition - actor.header().partitions.data());
-  request.id = static_cast<RequestId>(++key.partition.requests) * kIdLanes + lane;
-  request.resource = actor.RefOf(resource);
-  request.txn = actor.RefOf(txn);
-  request.since_us = now_us;
-  request.stored_mode = mode;
-  request.scope = scope;
-  BeginIfIdle(actor, txn, key.site, now_us);
-  RequestsOf(actor, txn).Append(request);
-  actor.Add(txn.request_count, 1);
-  return request;
 }
 
 void MarkAsBlocker(Actor& actor, const Request& request) {
@@ -197,19 +141,13 @@ Answer AskAgain(Actor& actor, const Request& same, std::string_view name) {
 }  // namespace
 
 Answer Ask(Actor& actor, const Txn& txn, const Key& key, Mode mode, Scope scope, Reach reach) {
-  if (key.partition.requests >= actor.header().token_ceiling.load(std::memory_order_relaxed))
-      [[unlikely]] {
+  if (!HasTokens(actor, key.partition)) [[unlikely]] {
     return {Outcome::kNeedsTokens};
   }
   if (const Resource* resource = FindResource(actor, key)) {
     return AskAmongOthers(actor, txn, key, *resource, mode, scope, reach);
   }
-  const Resource& resource = AddResource(actor, key);
-  Request& request = AddRequest(actor, txn, key, resource, mode, scope);
-  request.token = ++key.partition.last_token;
-  // Both records are new, so their links need no undoing.
-  request.in_queue.prev = const_cast<Resource&>(resource).holders.first = actor.RefOf(request);
-  return {Outcome::kGranted, false, &request};
+  return {Outcome::kGranted, false, &AddLoneHold(actor, txn, key, mode, scope)};
 }
 
 Answer AskHome(Actor& actor, const Txn& txn, const Key& key, Mode mode, Scope scope, Reach reach) {
@@ -281,14 +219,9 @@ const Resource* RemoveRequest(Actor& actor, const Request& request) {
   if (request.mirror) [[unlikely]] {
     DetachMirror(actor, request);
   }
-  RequestsOf(actor, txn).Remove(request);
-  actor.Add(txn.request_count, -1);
-  Delete(actor, partition.arena, request);
+  DeleteRequest(actor, txn, partition, request);
   const bool contended = !resource.waiters.empty();
-  if (!contended && resource.holders.empty()) {
-    ResourcesOf(actor, partition).Remove(resource);
-    Delete(actor, partition.arena, resource, resource.name().size());
-  }
+  if (!contended && resource.holders.empty()) DeleteResource(actor, partition, resource);
   actor.Commit();
   if (for_agent) [[unlikely]] {
     RingAgent(actor);

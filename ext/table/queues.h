@@ -26,7 +26,7 @@ inline auto ResourcesOf(Actor& actor, const Partition& partition) {
 
 // A name at a site, and where it is kept.
 struct Key {
-  Key(const Header& header, SiteId at, std::string_view bytes)
+  [[gnu::always_inline]] Key(const Header& header, SiteId at, std::string_view bytes)
       : name(bytes),
         site(at),
         hash(static_cast<std::uint32_t>(Hash(header, bytes, at))),
@@ -40,7 +40,7 @@ struct Key {
 
 [[gnu::always_inline]] inline const Resource* FindResource(Actor& actor, const Key& key) {
   return ResourcesOf(actor, key.partition).Find(key.hash, [&](const Resource& resource) {
-    return resource.site == key.site && resource.name() == key.name;
+    return resource.site == key.site && SameBytes(resource.name(), key.name);
   });
 }
 
