@@ -1,6 +1,7 @@
 #include "cluster/agent.h"
 
 #include "protocol/flat.h"
+#include "space/far_dining.h"
 #include "space/reaper.h"
 #include "space/remote.h"
 #include "table/blob.h"
@@ -173,6 +174,7 @@ void Agent::Tick() {
     }
   }
   if (IsTied(session_)) ReapAll(session_);
+  ExcuseForOtherHosts(session_);
   for (auto& [id, known] : known_) {
     if (!known.link) Relink(id, known);
     if (known.link) known.link->origin.ReportFates();
@@ -207,6 +209,12 @@ std::vector<space::Posted> Agent::Collect() {
     while (const Txn* proxy = table::ProxiesWithNews(session_).First()) {
       if (Link* link = LinkTo(proxy->host)) link->home.ReportNews(*proxy);
       ClearNews(session_, *proxy);
+      session_.Commit();
+    }
+    for (const table::FarEdge& edge : FarNews(session_)) {
+      Link* link = LinkTo(edge.host);
+      if (link != nullptr && !edge.pact.lost) link->peer.Send(ReportFarEdge(session_, edge));
+      ClearNews(session_, edge);
       session_.Commit();
     }
     return TakeErrands(session_);

@@ -1,13 +1,16 @@
 #include "cluster/link.h"
 
 #include "protocol/codec.h"
+#include "protocol/flat.h"
 #include "protocol/renumber.h"
 #include "space/cluster_picture.h"
 #include "space/cross_site.h"
+#include "space/far_dining.h"
 #include "space/holds.h"
 #include "space/in_doubt.h"
 #include "space/mailbox.h"
 #include "space/prepared.h"
+#include "space/seats.h"
 #include "space/sites.h"
 #include "table/txns.h"
 
@@ -18,7 +21,6 @@ constexpr std::size_t kMaxForeignNames = 100'000;
 
 // Needs the graph latch.
 void AddNames(Session& session, wire::Mail& mail) {
-  if (!IsDetectorKind(mail.kind)) return;
   const auto& foreign = session.agent->foreign_names;
   ForEachNode(protocol::Decode({mail.kind, mail.source, mail.target, mail.bytes}), [&](TxnId node) {
     if (const Txn* txn = table::FindTxn(session, node)) {
@@ -35,7 +37,14 @@ Link::Link(Session& session, HostId id, const Services& services)
     : peer{session, id, space::NameOfHost(session, id),
            protocol::Channel(os::RandomBits() | 1, session.header().cluster.lease_ns)},
       services_(services) {
-  UnderGraphLatch(session, [&] { home.ReportKept(); });
+  UnderGraphLatch(session, [&] {
+    home.ReportKept();
+    // The last channel may have lost any report.
+    for (const table::FarEdge& edge : FarEdges(session)) {
+      if (edge.host == id) NoteNews(session, edge);
+      session.Commit();
+    }
+  });
 }
 
 Link::~Link() {
@@ -127,6 +136,7 @@ SiteId Link::OurNumber(SiteId theirs) const {
 }
 
 void Link::On(const wire::Mail& mail) {
+  protocol::flat::Require(IsDetectorKind(mail.kind));
   bool known = true;
   const auto renumber = [&](SiteId theirs) {
     const SiteId ours = OurNumber(theirs);
@@ -135,17 +145,20 @@ void Link::On(const wire::Mail& mail) {
   };
   protocol::Envelope envelope = {mail.kind, renumber(mail.source), renumber(mail.target),
                                  mail.bytes};
-  if (IsDetectorKind(mail.kind)) {
-    protocol::Message message = Decode(envelope);
-    RenumberSites(message, renumber);
-    envelope = Encode(message);
-  }
+  protocol::Message message = Decode(envelope);
+  RenumberSites(message, renumber);
+  envelope = Encode(message);
   // A later round makes up for it, once the site is known.
   if (!known || space::IsRemote(session_, envelope.target)) return;
   auto& foreign = session_.agent->foreign_names;
   if (foreign.size() > kMaxForeignNames) foreign.clear();
   for (const auto& [node, name] : mail.names) foreign[node] = name;
   UnderGraphLatch(session_, [&] { space::Accept(session_, envelope); });
+}
+
+void Link::On(const wire::Edge& report) {
+  const auto answer = AtTable(session_, [&] { return HearFarEdge(session_, peer.id, report); });
+  if (answer) peer.Send(*answer);
 }
 
 void Link::Resolve(const wire::Question& question) {
@@ -185,6 +198,9 @@ wire::Reply Link::ReplyTo(const wire::Question& question) {
       break;
     case wire::Topic::kPicture:
       reply.bytes = PackOwnPicture(session_, static_cast<space::Parts>(question.number));
+      break;
+    case wire::Topic::kSeat:
+      AnswerWhereSeated(session_, question.text, reply);
       break;
   }
   return reply;

@@ -39,6 +39,7 @@ class Link {
  private:
   void On(const wire::SiteList& list);
   void On(const wire::Mail& mail);
+  void On(const wire::Edge& report);
   void On(const wire::Search& search) { services_.search(peer.id, search); }
   void On(const wire::Question& question);
   void On(const wire::Reply& reply);

@@ -55,4 +55,24 @@ struct HalfEdge {
   bool operator==(const HalfEdge&) const = default;
 };
 
+// What a half has agreed with its twin on another host. protocol/pact.h has the rules.
+struct Pact {
+  // Drawn for each half. The twin's is 0 until it has been heard from.
+  std::uint64_t id = 0;
+  std::uint64_t their_id = 0;
+  // The fork is laid anew in each round, from the ranks that the two offer in it.
+  std::int64_t round = 1;
+  std::int64_t their_round = 0;
+  Rank rank;
+  Rank their_rank;
+  // Decides between equal ranks, and is true in exactly one of the two halves.
+  bool yields_on_tie = false;
+  bool offered = false;
+  bool laid = false;
+  // The twin has vanished without a goodbye.
+  bool lost = false;
+
+  bool operator==(const Pact&) const = default;
+};
+
 }  // namespace lockgraph

@@ -8,9 +8,6 @@
 namespace lockgraph::protocol {
 namespace {
 
-// Far beyond any real count, and far from overflow.
-constexpr std::int64_t kMaxForkCount = std::int64_t{1} << 62;
-
 // Only for a half without the fork.
 ForkNote LatestNote(const Diner& diner, const HalfEdge& half) {
   if (half.token) return {Kind::kFork, half.edge, half.moves, diner.rank.clock};
@@ -95,7 +92,8 @@ void Acknowledge(const Diner& diner, HalfEdge& half, const ForkNote& note) {
 Envelope EncodeFork(const ForkMessage& message, SiteId source, SiteId target) {
   const ForkNote& note = message.note;
   Packer out;
-  out.Put(message.sender, message.receiver, note.edge, note.move, note.clock);
+  out.Put(message.sender, message.receiver, note.edge, note.move, note.clock,
+          std::int64_t{message.host});
   return {note.kind, source, target, out.bytes()};
 }
 
@@ -103,7 +101,9 @@ ForkMessage DecodeFork(const Envelope& envelope) {
   ForkMessage message = {.note = {.kind = envelope.kind}};
   ForkNote& note = message.note;
   lockgraph::Unpacker in(envelope.bytes);
-  in.Get(message.sender, message.receiver, note.edge, note.move, note.clock);
+  std::int64_t host = 0;
+  in.Get(message.sender, message.receiver, note.edge, note.move, note.clock, host);
+  message.host = static_cast<HostId>(host);
   if (!IsForkKind(note.kind) || !in.done() || note.move < 1 || note.move > kMaxForkCount ||
       note.clock < 0 || note.clock > kMaxForkCount) {
     Fail(Cause::kInvalid, "a philosopher's message is malformed, or of another version");

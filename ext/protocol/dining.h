@@ -16,6 +16,9 @@
 
 namespace lockgraph::protocol {
 
+// Far beyond any real count, and far from overflow.
+constexpr std::int64_t kMaxForkCount = std::int64_t{1} << 62;
+
 // A fork, or a request for one.
 struct ForkNote {
   Kind kind = Kind::kFork;
@@ -66,11 +69,13 @@ std::optional<ForkNote> Unheard(const Diner& diner, const HalfEdge& half);
 // The neighbour has received this note from this half.
 void Acknowledge(const Diner& diner, HalfEdge& half, const ForkNote& note);
 
-// A note with its address.
+// A note with its address, for the mailbox. Between hosts it travels in a wire::Edge.
 struct ForkMessage {
   std::string sender;
   std::string receiver;
   ForkNote note;
+  // The sender's, by the receiver's numbers.
+  HostId host = kThisHost;
 };
 
 constexpr bool IsForkKind(Kind kind) { return kind == Kind::kFork || kind == Kind::kForkRequest; }

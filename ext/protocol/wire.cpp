@@ -13,7 +13,7 @@ struct WireFormat : QueueFormat {
   static bool Allows(Method method) { return method <= Method::kNone; }
   static bool Allows(VictimPolicy policy) { return policy <= VictimPolicy::kLowestPriority; }
   static bool Allows(Kind kind) { return Index(kind) < kKindWords.size(); }
-  static bool Allows(Topic topic) { return topic <= Topic::kPicture; }
+  static bool Allows(Topic topic) { return topic <= Topic::kSeat; }
 };
 
 }  // namespace

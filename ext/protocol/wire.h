@@ -177,7 +177,7 @@ struct Fate {
   static auto Fields(auto& it) { return std::tie(it.txn, it.ended, it.committed); }
 };
 
-// A message of the detectors or the philosophers.
+// A message of the detectors.
 struct Mail {
   Kind kind = Kind::kPoll;
   SiteId source = kLocalSite;
@@ -188,6 +188,35 @@ struct Mail {
 
   static auto Fields(auto& it) {
     return std::tie(it.kind, it.source, it.target, it.bytes, it.names);
+  }
+};
+
+// All that one half of a philosophers' edge has to tell its twin. See pact.h.
+struct Edge {
+  std::string sender;
+  std::string receiver;
+  // Where the sender sits, and whether it was named first.
+  std::string site;
+  bool first = false;
+  // Drawn once for each side file, so a new one has forgotten every seat.
+  std::uint64_t table = 0;
+  // The ids of the two halves, each 0 where it is not known.
+  std::uint64_t from = 0;
+  std::uint64_t to = 0;
+  // The sender has no such half, and the rest says nothing.
+  bool gone = false;
+  // The round of its offer, or 0 with none, and the rank that it offers.
+  std::int64_t round = 0;
+  std::int64_t clock = 0;
+  std::int64_t seat = 0;
+  // Its latest note in that round, unless `move` is 0.
+  bool asks = false;
+  std::int64_t move = 0;
+  std::int64_t note_clock = 0;
+
+  static auto Fields(auto& it) {
+    return std::tie(it.sender, it.receiver, it.site, it.first, it.table, it.from, it.to, it.gone,
+                    it.round, it.clock, it.seat, it.asks, it.move, it.note_clock);
   }
 };
 
@@ -212,6 +241,8 @@ enum class Topic : std::uint8_t {
   kResolve,
   // A picture of the parts `number`.
   kPicture,
+  // Where does the philosopher `text` sit? The reply has its site and Edge::table, or else 0.
+  kSeat,
 };
 
 // What a connection asks of other hosts and waits for.
@@ -239,7 +270,7 @@ struct Reply {
 };
 
 using Letter = std::variant<SiteList, Ask, Answer, Drop, Regroup, Verdict, Keeping, Fate, Mail,
-                            Search, Question, Reply>;
+                            Search, Question, Reply, Edge>;
 
 // Decoding raises `invalid` for anything that encoding could not have made.
 std::string EncodePacket(const Packet& packet);

@@ -1,10 +1,9 @@
 #include "space/dining.h"
 
-#include "os/failure_point.h"
-#include "protocol/dining.h"
 #include "space/asking.h"
-#include "space/forks.h"
-#include "space/reaper.h"
+#include "space/far_dining.h"
+#include "space/hosts.h"
+#include "space/seats.h"
 #include "space/sites.h"
 #include "space/sleeper.h"
 #include "table/txns.h"
@@ -14,152 +13,15 @@ namespace {
 
 using table::Errand;
 
-// How many blockers in a row are checked for death even where someone else has just done so.
-constexpr std::uint32_t kBlockersAlwaysChecked = 4;
-
-void LetEatIfAble(Session& session, const Philosopher& philosopher) {
-  Diner diner = philosopher.diner;
-  protocol::EatIfAble(diner);
-  StoreDiner(session, philosopher, diner);
-}
-
-// Removes each edge, or lays it again where it is older than the philosopher's seat.
-void ClearForks(Session& session, const Philosopher& philosopher, bool lay_again) {
-  for (const Half& half : HalvesOf(session, philosopher)) {
-    if (lay_again && half.state.edge > philosopher.diner.rank.seat) continue;
-    const Half& twin = TwinOf(session, half);
-    const Philosopher& neighbour = session[half.neighbour];
-    ForgetFork(session, half);
-    ForgetFork(session, twin);
-    if (lay_again) {
-      LayFork(session, half, twin);
-    } else {
-      RemoveHalf(session, half);
-      RemoveHalf(session, twin);
-    }
-    LetEatIfAble(session, neighbour);
-    session.Commit();
-    os::FailurePoint("dining.fork_cleared");
-  }
-}
-
-void FinishErrand(Session& session) {
-  const table::Dining& dining = session.header().dining;
-  const Philosopher* philosopher = session.Find(dining.busy);
-  if (philosopher == nullptr) return;
-  if (dining.errand == Errand::kTend) {
-    TendForks(session, *philosopher);
-  } else {
-    ClearForks(session, *philosopher, dining.errand == Errand::kReseat);
-  }
-  if (dining.errand == Errand::kLeave) RemovePhilosopher(session, *philosopher);
-  session.Set(dining.busy, {});
-  session.Commit();
-}
-
-// Changes the philosopher, and then its halves to match.
-void RunErrand(Session& session, const Philosopher& philosopher, const Diner& diner,
-               Errand errand) {
-  StoreDiner(session, philosopher, diner);
-  if (errand == Errand::kTend && !protocol::HasWork(diner)) return session.Commit();
-  const table::Dining& dining = session.header().dining;
-  session.Set(dining.busy, session.RefOf(philosopher));
-  session.Set(dining.errand, errand);
-  session.Commit();
-  os::FailurePoint("dining.errand_begun");
-  FinishErrand(session);
-  CarryForks(session);
-}
-
-void EndMeal(Session& session, const Philosopher& philosopher) {
-  Diner diner = philosopher.diner;
-  protocol::FinishMeal(diner);
-  RunErrand(session, philosopher, diner, Errand::kTend);
-}
-
-// Ends the hunger or the meal of a connection that is gone, and says whether it did.
-bool ExcuseIfGone(Session& session, const Philosopher& philosopher) {
-  Diner diner = philosopher.diner;
-  if (diner.appetite == Appetite::kThinking || philosopher.patron == session.own().id) return false;
-  if (const Txn* patron = table::FindTxn(session, philosopher.patron)) ReapIfGone(session, *patron);
-  if (table::FindTxn(session, philosopher.patron) != nullptr) return false;
-  if (diner.appetite == Appetite::kEating) {
-    EndMeal(session, philosopher);
-    return true;
-  }
-  // Giving up only the clean forks could close a cycle of precedence. It sits down anew instead,
-  // which leaves every fork with the neighbour.
-  protocol::FinishMeal(diner);
-  diner.rank = {.seat = table::NextTimestamp(session.header())};
-  RunErrand(session, philosopher, diner, Errand::kReseat);
-  return true;
-}
-
-// A neighbour that has been asked for a fork and keeps it.
-const Philosopher* FirstInTheWay(Session& session, const Philosopher& philosopher) {
-  if (philosopher.diner.appetite != Appetite::kHungry) return nullptr;
-  for (const Half& half : HalvesOf(session, philosopher)) {
-    if (half.state.fork) continue;
-    const HalfEdge& twin = TwinOf(session, half).state;
-    if (twin.fork && twin.token) return &session[half.neighbour];
-  }
-  return nullptr;
-}
-
-void EndDeadManualDelivery(Session& session) {
-  if (!session.header().settings.manual_delivery) return;
-  ReapDeadSetters(session);
-  if (session.header().unsettled) Settle(session);
-  CarryForks(session);
-}
-
-// Follows one chain of blockers: while all on it are alive, no other death matters. The far end of
-// a long one is left to whoever has lately been there. Returns how many it checked.
-std::uint32_t ExcuseDeadBlockers(Session& session, const Philosopher& philosopher) {
-  if (philosopher.diner.appetite != Appetite::kHungry) return 0;
-  EndDeadManualDelivery(session);
-  std::uint32_t length = 0;
-  for (const Philosopher* at = &philosopher; (at = FirstInTheWay(session, *at)) != nullptr;) {
-    const std::int64_t now_ns = os::MonotonicNs();
-    if (length >= kBlockersAlwaysChecked && now_ns - at->checked_ns < kBackTickNs) break;
-    at->checked_ns = now_ns;
-    session.CountHop(length);
-    if (!ExcuseIfGone(session, *at)) continue;
-    at = &philosopher;
-    length = 0;
-  }
-  return length;
-}
-
-// Runs `body` once all that earlier callers left undone is done.
-template <typename Body>
-auto AtTable(Session& session, Body&& body) {
-  return UnderGraphLatch(session, [&] {
-    if (session.header().dining.busy || !session.header().dining.outbox.empty()) {
-      FinishErrand(session);
-      CarryForks(session);
-    }
-    return body();
-  });
-}
-
-const Philosopher& ExpectPhilosopher(Session& session, std::string_view name) {
-  const Philosopher* philosopher = FindPhilosopher(session, name);
-  if (philosopher == nullptr) {
-    Fail(Cause::kInvalid, "there is no philosopher ", Quote(name),
-         "; dining_seat() seats one, and dining_philosophers lists them");
-  }
-  ExcuseIfGone(session, *philosopher);
-  return *philosopher;
-}
-
-void CheckSiteUp(Session& session, const Philosopher& philosopher) {
-  CheckUp(session, {philosopher.site, SiteName(session, philosopher.site)});
-}
-
-std::string DescribeAppetite(const Philosopher& philosopher) {
-  return Concat("philosopher ", Quote(philosopher.name.view()), " is ",
-                Word(philosopher.diner.appetite));
+ForkRow ReadFarFork(Session& session, const FarEdge& edge) {
+  const Half& half = session[edge.half];
+  ForkRow row = {half.state.edge, std::string(edge.owner.view()), NeighbourName(session, edge)};
+  if (!half.first) std::swap(row.a, row.b);
+  row.with_a = half.first == half.state.fork;
+  row.dirty = protocol::IsDirty(session[half.owner].diner, half.state);
+  row.requested = half.state.token;
+  if (!half.state.fork) row.place = edge.pact.laid ? ForkPlace::kOtherHost : ForkPlace::kNotLaid;
+  return row;
 }
 
 ForkRow ReadFork(Session& session, const Half& either) {
@@ -173,7 +35,7 @@ ForkRow ReadFork(Session& session, const Half& either) {
           std::string(session[a.owner].name.view()),
           std::string(session[b.owner].name.view()),
           with_a,
-          in_flight,
+          in_flight ? ForkPlace::kOnItsWay : ForkPlace::kHeld,
           protocol::IsDirty(session[holder.owner].diner, holder.state),
           holder.state.token};
 }
@@ -184,6 +46,11 @@ bool SeatPhilosopher(Session& session, std::string_view name, SiteRef site) {
   return WithRoom(session, [&] {
     return AtTable(session, [&] {
       CheckUp(session, site);
+      if (IsRemote(session, site.id)) {
+        Fail(Cause::kInvalid, "site ", Quote(site.name), " lives on host ",
+             Quote(NameOfHost(session, SiteAt(session, site.id).host)), ", so seat ", Quote(name),
+             " there, or at a site of this host; dining_conflict() works between hosts");
+      }
       if (const Philosopher* seated = FindPhilosopher(session, name)) {
         if (seated->site == site.id) return false;
         Fail(Cause::kInvalid, "philosopher ", Quote(name), " already sits at site ",
@@ -197,25 +64,32 @@ bool SeatPhilosopher(Session& session, std::string_view name, SiteRef site) {
 }
 
 bool AddConflict(Session& session, std::string_view first, std::string_view second) {
-  return WithRoom(session, [&] {
-    return AtTable(session, [&] {
+  bool first_is_here = false;
+  const std::optional<bool> added = WithRoom(session, [&] {
+    return AtTable(session, [&]() -> std::optional<bool> {
+      first_is_here = LookUpPhilosopher(session, first) != nullptr;
+      const bool second_is_here = LookUpPhilosopher(session, second) != nullptr;
+      if (KnownHosts(session) != 0 && !(first_is_here && second_is_here)) {
+        if (first_is_here || second_is_here) return std::nullopt;
+        Fail(
+            Cause::kInvalid, "neither ", Quote(first), " nor ", Quote(second),
+            " sits on this host; seat one with dining_seat(), or make the call on the host of one");
+      }
       const Philosopher& a = ExpectPhilosopher(session, first);
       const Philosopher& b = ExpectPhilosopher(session, second);
       if (&a == &b) {
         Fail(Cause::kInvalid, "philosopher ", Quote(first), " cannot conflict with itself");
       }
-      if (FindHalf(session, first, second) != nullptr) return false;
-      for (const Philosopher* each : {&a, &b}) {
-        CheckSiteUp(session, *each);
-        if (each->diner.appetite == Appetite::kThinking) continue;
-        Fail(Cause::kInvalid, DescribeAppetite(*each),
-             ", and a fork can be laid only between two that are thinking");
-      }
+      if (FindHalf(session, a.name.view(), b.name.view()) != nullptr) return false;
+      for (const Philosopher* each : {&a, &b}) CheckMayGetFork(session, *each);
       const Half& half = AddHalves(session, a, b);
       LayFork(session, half, TwinOf(session, half));
       return true;
     });
   });
+  if (added) return *added;
+  return first_is_here ? AddFarConflict(session, first, second, true)
+                       : AddFarConflict(session, second, first, false);
 }
 
 Appetite RequestMeal(Session& session, std::string_view name) {
@@ -223,6 +97,8 @@ Appetite RequestMeal(Session& session, std::string_view name) {
     const Philosopher& philosopher = ExpectPhilosopher(session, name);
     CheckSiteUp(session, philosopher);
     if (Diner diner = philosopher.diner; diner.appetite == Appetite::kThinking) {
+      CheckFarEdges(session, philosopher);
+      session.Set(philosopher.stranded_by, kThisHost);
       session.Set(philosopher.patron, session.own().id);
       protocol::BecomeHungry(diner);
       RunErrand(session, philosopher, diner, Errand::kTend);
@@ -245,6 +121,7 @@ Appetite AwaitMeal(Session& session, std::string_view name, std::int64_t timeout
     const Appetite appetite = AtTable(session, [&] {
       const Philosopher& philosopher = ExpectPhilosopher(session, name);
       if (philosopher.diner.appetite == Appetite::kThinking) {
+        CheckNotStranded(session, philosopher);
         Fail(Cause::kInvalid, DescribeAppetite(philosopher), "; call dining_request() first");
       }
       if (first) seat = philosopher.diner.rank.seat;
@@ -277,6 +154,7 @@ void ReleaseMeal(Session& session, std::string_view name) {
 
 void LeaveTable(Session& session, std::string_view name) {
   AtTable(session, [&] {
+    if (LookUpPhilosopher(session, name) == nullptr && CutFarEdgesTo(session, name)) return;
     const Philosopher& philosopher = ExpectPhilosopher(session, name);
     Diner diner = philosopher.diner;
     protocol::FinishMeal(diner);
@@ -319,8 +197,17 @@ DiningPicture ReadDining(Session& session, std::optional<std::string_view> name,
                                       std::string(SiteName(session, each->site)), each->diner});
       if (!with_forks) continue;
       for (const Half& half : HalvesOf(session, *each)) {
-        if (name || half.first) picture.forks.push_back(ReadFork(session, half));
+        if (half.far) {
+          picture.forks.push_back(ReadFarFork(session, session[half.far]));
+        } else if (name || half.first) {
+          picture.forks.push_back(ReadFork(session, half));
+        }
       }
+    }
+    if (!name || !with_forks || name->find('@') == std::string_view::npos) return picture;
+    for (const FarEdge& edge : FarEdges(session)) {
+      if (edge.owner.view() == *name || NeighbourName(session, edge) != *name) continue;
+      picture.forks.push_back(ReadFarFork(session, edge));
     }
     return picture;
   });

@@ -14,6 +14,9 @@
 
 namespace lockgraph::space {
 
+// With `@host`.
+constexpr std::size_t kMaxFullPhilosopherBytes = kMaxLabelBytes + 1 + kMaxHostBytes;
+
 // Each says whether it changed anything.
 bool SeatPhilosopher(Session& session, std::string_view name, SiteRef site);
 bool AddConflict(Session& session, std::string_view first, std::string_view second);
@@ -33,13 +36,16 @@ struct PhilosopherRow {
   std::string site;
   Diner diner;
 };
+// This host cannot tell whether a fork that has left it has arrived.
+enum class ForkPlace : std::uint8_t { kHeld, kOnItsWay, kOtherHost, kNotLaid };
 struct ForkRow {
   std::int64_t edge = 0;
   std::string a;
   std::string b;
   // Whether `a` has the fork, or it is on its way there.
   bool with_a = false;
-  bool in_flight = false;
+  ForkPlace place = ForkPlace::kHeld;
+  // Known only in the first two places.
   bool dirty = false;
   bool requested = false;
 };

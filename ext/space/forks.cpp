@@ -1,7 +1,7 @@
 #include "space/forks.h"
 
 #include "os/failure_point.h"
-#include "protocol/dining.h"
+#include "space/far_edges.h"
 #include "space/mailbox.h"
 #include "space/sites.h"
 #include "table/blob.h"
@@ -78,6 +78,12 @@ void StoreDiner(Session& session, const Philosopher& philosopher, const Diner& d
   }
 }
 
+void LetEatIfAble(Session& session, const Philosopher& philosopher) {
+  Diner diner = philosopher.diner;
+  protocol::EatIfAble(diner);
+  StoreDiner(session, philosopher, diner);
+}
+
 void LayFork(Session& session, const Half& half, const Half& twin) {
   const std::int64_t edge = table::NextTimestamp(session.header());
   for (const Half* side : {&half, &twin}) {
@@ -99,8 +105,8 @@ void ForgetFork(Session& session, const Half& half) {
 
 void TendForks(Session& session, const Philosopher& philosopher) {
   for (const Half& half : HalvesOf(session, philosopher)) {
-    if (!protocol::HasWork(philosopher.diner)) return;
-    StepHalf(session, half, protocol::Tend);
+    if (!NeedsTending(philosopher)) return;
+    half.far ? TendFarEdge(session, session[half.far]) : StepHalf(session, half, protocol::Tend);
   }
 }
 
@@ -113,7 +119,10 @@ void CarryForks(Session& session) {
 void ReceiveForkMessage(Session& session, const protocol::Envelope& envelope) {
   const protocol::ForkMessage message = protocol::DecodeFork(envelope);
   // With no such half, one of the two has left since.
-  if (const Half* half = FindHalf(session, message.receiver, message.sender)) {
+  if (message.host != kThisHost) {
+    const FarEdge* edge = FindFarEdge(session, message.receiver, message.sender, message.host);
+    if (edge != nullptr) ReceiveFarNote(session, *edge, message.note);
+  } else if (const Half* half = FindHalf(session, message.receiver, message.sender)) {
     ReceiveNote(session, *half, message.note);
   }
 }

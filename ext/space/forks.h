@@ -7,7 +7,7 @@
 
 #include <string>
 
-#include "protocol/envelope.h"
+#include "protocol/dining.h"
 #include "space/session.h"
 #include "table/philosophers.h"
 
@@ -19,11 +19,18 @@ using table::Philosopher;
 // Stores the protocol's result in the open step, and wakes whoever waits for the meal.
 void StoreDiner(Session& session, const Philosopher& philosopher, const Diner& diner);
 
+// Begins its meal, in the open step, where it is hungry and lacks no fork.
+void LetEatIfAble(Session& session, const Philosopher& philosopher);
+
 // Lays both halves afresh, in the open step.
 void LayFork(Session& session, const Half& half, const Half& twin);
 // Takes the half out of its owner's counts, in the open step. The owner does not begin to eat.
 void ForgetFork(Session& session, const Half& half);
 
+// An edge to another host may have an offer to make once a meal is over.
+inline bool NeedsTending(const Philosopher& philosopher) {
+  return philosopher.far_edges > 0 || protocol::HasWork(philosopher.diner);
+}
 // Sends the forks and requests that are due from this philosopher.
 void TendForks(Session& session, const Philosopher& philosopher);
 

@@ -1,5 +1,6 @@
 #include "space/hosts.h"
 
+#include "space/far_edges.h"
 #include "space/reaper.h"
 #include "space/sites.h"
 #include "table/txns.h"
@@ -192,8 +193,10 @@ HostId AdoptHost(Session& session, std::string_view name, std::uint64_t space) {
     if (HostAt(session, free).name.size == 0) id = free;
   }
   for (HostId idle = 1; idle < kMaxHosts && id == kThisHost; ++idle) {
-    if (HostAt(session, idle).keep_until_ns < os::BootNs() && !IsHostInUse(session, idle))
+    if (HostAt(session, idle).keep_until_ns < os::BootNs() && !IsHostInUse(session, idle) &&
+        !UnderGraphLatch(session, [&] { return HasFarEdgesTo(session, idle); })) {
       id = idle;
+    }
   }
   if (id == kThisHost) Fail(Cause::kLimit, "a cluster has at most ", int{kMaxHosts}, " hosts");
   const table::Host& host = HostAt(session, id);

@@ -7,12 +7,14 @@
 namespace lockgraph::sqlite {
 namespace {
 
+using space::ForkPlace;
+
 std::string_view PhilosopherArgument(Call& call, std::size_t index = 0) {
-  return call.Name(index, kMaxLabelBytes);
+  return call.Name(index, space::kMaxFullPhilosopherBytes);
 }
 
 void DiningSeat(Call& call) {
-  const std::string_view name = PhilosopherArgument(call);
+  const std::string_view name = call.Name(0, kMaxLabelBytes);
   call.Return(SeatPhilosopher(call.session(), name, call.Site(1)) ? 1 : 0);
 }
 
@@ -53,13 +55,22 @@ void DiningDot(Call& call) {
                   ", fillcolor=", FillColour(diner.appetite), "];\n");
   }
   for (const space::ForkRow& fork : picture.forks) {
+    if (fork.place >= ForkPlace::kOtherHost) {
+      const std::string label = fork.place == ForkPlace::kNotLaid
+                                    ? "not laid"
+                                    : "with " + (fork.with_a ? fork.a : fork.b);
+      out += Concat("  ", graph::DotString(fork.a), " -> ", graph::DotString(fork.b),
+                    " [label=", graph::DotString(label), ", dir=none, style=dotted];\n");
+      continue;
+    }
+    const bool in_flight = fork.place == ForkPlace::kOnItsWay;
     const bool a_yields = fork.with_a == fork.dirty;
     const std::string label =
-        Concat(fork.dirty ? "dirty" : "clean", fork.in_flight ? ", on its way to " : ", with ",
+        Concat(fork.dirty ? "dirty" : "clean", in_flight ? ", on its way to " : ", with ",
                fork.with_a ? fork.a : fork.b, fork.requested ? ", requested" : "");
     out += Concat("  ", graph::DotString(a_yields ? fork.b : fork.a), " -> ",
                   graph::DotString(a_yields ? fork.a : fork.b), " [label=", graph::DotString(label),
-                  fork.in_flight ? ", style=dashed" : "", "];\n");
+                  in_flight ? ", style=dashed" : "", "];\n");
   }
   call.Return(out + "}\n");
 }
@@ -98,9 +109,12 @@ std::unique_ptr<Rows> ReadPhilosophers(const Scan& scan) {
 std::unique_ptr<Rows> ReadForks(const Scan& scan) {
   auto found = std::make_unique<DiningRows>();
   for (const space::ForkRow& fork : ScanDining(scan, true).forks) {
-    const Cell holder = fork.in_flight ? Cell() : Cell(fork.with_a ? fork.a : fork.b);
-    found->rows.push_back({fork.a, fork.b, holder, std::int64_t{fork.dirty},
-                           std::int64_t{fork.requested}, fork.edge});
+    const bool held = fork.place == ForkPlace::kHeld || fork.place == ForkPlace::kOtherHost;
+    const auto flag = [&](bool value) {
+      return fork.place < ForkPlace::kOtherHost ? Cell(std::int64_t{value}) : Cell();
+    };
+    found->rows.push_back({fork.a, fork.b, held ? Cell(fork.with_a ? fork.a : fork.b) : Cell(),
+                           flag(fork.dirty), flag(fork.requested), fork.edge});
   }
   return found;
 }

@@ -71,6 +71,7 @@ struct alignas(64) Partition {
 
 struct Philosopher;
 struct Half;
+struct FarEdge;
 // What is left to do to a philosopher's halves. It takes a step for each.
 enum class Errand : std::uint8_t { kTend, kReseat, kLeave };
 
@@ -84,6 +85,10 @@ struct Dining {
   Errand errand = Errand::kTend;
   HashTable<Philosopher> by_name;
   HashTable<Half> halves;
+  // Edges to other hosts, and those of them, live or not, that the agent has yet to report.
+  List<FarEdge> far_edges;
+  List<FarEdge> far_news;
+  HashTable<FarEdge> far_by_names;
 };
 
 // The last two are on other hosts. A gateway stands for a host's `local`, and has no locks here.
