@@ -1,6 +1,7 @@
 #include "space/acquire.h"
 
 #include "os/failure_point.h"
+#include "os/futex.h"
 #include "space/asking.h"
 #include "space/endings.h"
 #include "space/in_doubt.h"
@@ -19,6 +20,8 @@ namespace {
 using table::Outcome;
 
 constexpr std::size_t kHoldsInMessage = 5;
+constexpr std::int64_t kShortestPauseNs = 100 * os::kMicrosecondNs;
+constexpr std::int64_t kLongestPauseNs = 2 * os::kMillisecondNs;
 
 std::string DescribeKeptHolds(Session& session) {
   const Txn& own = session.own();
@@ -32,6 +35,33 @@ std::string DescribeKeptHolds(Session& session) {
   if (count == 0) return "";
   if (count > kHoldsInMessage) listed += Concat(" and ", count - kHoldsInMessage, " more");
   return Concat("; it still holds ", listed, ", so call lock_release_all() before trying again");
+}
+
+// Moves any abort that the connection has not been told of to `told_abort`, and says whether there
+// was one.
+bool TakeAbort(Session& session) {
+  const Txn& own = session.own();
+  const Cause cause = own.abort_cause;
+  if (cause == Cause::kNone) return false;
+  DropHolds(session, own, Scope::kTransaction);
+  const std::string message = DescribeAbort(session, own) + DescribeKeptHolds(session);
+  ClearAbort(session);
+  session.told_abort.emplace(cause, message);
+  own.told_cause = cause;
+
+  const std::int64_t now_ns = os::MonotonicNs();
+  const bool again = now_ns < session.paused_until_ns + kLongestPauseNs / 2;
+  session.pause_ns =
+      again ? std::clamp(2 * session.pause_ns, kShortestPauseNs, kLongestPauseNs) : 0;
+  session.paused_until_ns = now_ns + session.pause_ns;
+  return true;
+}
+
+// Victims that retry at once abort each other again and again. Fewer at a time get more done.
+void PauseBeforeRetry(Session& session, std::int64_t timeout_ns) {
+  if (!session.own().retrying || session.own().request_count != 0) return;
+  const std::int64_t left_ns = session.paused_until_ns - os::MonotonicNs();
+  if (left_ns > 0 && timeout_ns > kLongestPauseNs) os::Sleep(left_ns);
 }
 
 // One call that could not be granted without the graph latch.
@@ -54,6 +84,7 @@ class ContendedAcquire {
   ContendedAcquire& operator=(const ContendedAcquire&) = delete;
 
   Token Run() {
+    PauseBeforeRetry(session_, timeout_ns_);
     while (!UnderGraphLatch(session_, [&] { return AskOnce(); })) {
       ReserveTokens(session_, key_.partition);
     }
@@ -77,7 +108,10 @@ class ContendedAcquire {
       ClearAbort(session_);
       session_.Set(own.retrying, false);
     }
-    ReportAbort(session_);
+    if (TakeAbort(session_)) {
+      token_ = kAbortedToken;
+      return true;
+    }
     if (const auto doubt = FindDoubt(session_, lock_)) Fail(Cause::kInDoubt, *doubt);
     if (timeout_ns_ == 0) ReapInTheWay(session_, own, lock_);
     const Asked asked =
@@ -99,12 +133,9 @@ class ContendedAcquire {
     }
     const bool granted = last != nullptr && last->id == queued_;
     queued_ = 0;
-    if (granted) {
-      token_ = last->token;
-      return nullptr;
-    }
-    ReportAbort(session_);
-    session_.file().FailDamaged();
+    if (!granted && !TakeAbort(session_)) session_.file().FailDamaged();
+    token_ = granted ? last->token : kAbortedToken;
+    return nullptr;
   }
 
   void GiveUp(Cause cause) {
@@ -179,7 +210,7 @@ class ContendedAcquire {
   const Txn& own = session.own();
   const table::Key key(session.header(), lock.site.id, lock.name);
   return table::Latched(session, session.slot().latch, [&]() -> Token {
-    if (own.abort_cause != Cause::kNone) return 0;
+    if (own.abort_cause != Cause::kNone || (own.retrying && own.request_count == 0)) return 0;
     return table::Latched(session, key.partition.latch, [&]() -> Token {
       CheckUp(session, lock.site);
       if (lock.site.id != kLocalSite && IsRemote(session, lock.site.id)) return 0;
@@ -200,8 +231,8 @@ class ContendedAcquire {
 
 }  // namespace
 
-Token Acquire(Session& session, const LockSpec& lock, std::int64_t timeout_ns,
-              OnTimeout on_timeout) {
+Token AcquireOrAbort(Session& session, const LockSpec& lock, std::int64_t timeout_ns,
+                     OnTimeout on_timeout) {
   session.set_patience(timeout_ns);
   try {
     return WithRoom(
@@ -222,16 +253,13 @@ void ClearAbort(Session& session) {
                  [&] { session.Set(session.own().abort_cause, Cause::kNone); });
 }
 
+void RaiseToldAbort(const Session& session) {
+  if (session.told_abort) throw Error(*session.told_abort);
+  session.file().FailDamaged();
+}
+
 void ReportAbort(Session& session) {
-  const Txn& own = session.own();
-  const Cause cause = own.abort_cause;
-  if (cause == Cause::kNone) return;
-  DropHolds(session, own, Scope::kTransaction);
-  const std::string message = DescribeAbort(session, own) + DescribeKeptHolds(session);
-  ClearAbort(session);
-  session.told_abort.emplace(cause, message);
-  own.told_cause = cause;
-  Fail(cause, message);
+  if (TakeAbort(session)) RaiseToldAbort(session);
 }
 
 void TakeBackGivenUpNow(Session& session) {

@@ -10,9 +10,22 @@ namespace lockgraph::space {
 
 enum class OnTimeout : std::uint8_t { kRaise, kReturnZero };
 
-// Returns the token. A timeout of 0 never queues; os::kForeverNs never runs out.
-Token Acquire(Session& session, const LockSpec& lock, std::int64_t timeout_ns,
-              OnTimeout on_timeout);
+// In place of a token. The abort is then in the session's `told_abort`.
+constexpr Token kAbortedToken = -1;
+
+// Returns the token. A timeout of 0 never queues; os::kForeverNs never runs out. An abort is not
+// raised, as that would take longer than finding the deadlock did.
+Token AcquireOrAbort(Session& session, const LockSpec& lock, std::int64_t timeout_ns,
+                     OnTimeout on_timeout);
+
+[[noreturn]] void RaiseToldAbort(const Session& session);
+
+inline Token Acquire(Session& session, const LockSpec& lock, std::int64_t timeout_ns,
+                     OnTimeout on_timeout) {
+  const Token token = AcquireOrAbort(session, lock, timeout_ns, on_timeout);
+  if (token == kAbortedToken) RaiseToldAbort(session);
+  return token;
+}
 
 // Raises the abort that the connection has not been told of yet, which clears it and frees its
 // transaction-scoped locks. Needs the graph latch.

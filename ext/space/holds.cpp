@@ -100,10 +100,15 @@ std::int64_t ReleaseAll(Session& session, Scope scope) {
     for (const Request& hold : table::RequestsOf(session, own)) {
       if (hold.scope != scope) continue;
       const Resource& resource = session[hold.resource];
-      all &= table::Latched(session, PartitionOf(session.header(), resource).latch, [&] {
+      const table::Partition& partition = PartitionOf(session.header(), resource);
+      all &= table::Latched(session, partition.latch, [&] {
         if (!resource.waiters.empty() || hold.mirror) return false;
         released += hold.count;
-        RemoveRequest(session, hold);
+        if (IsLone(session, resource, hold)) {
+          RemoveLoneHold(session, own, partition, resource, hold);
+        } else {
+          RemoveRequest(session, hold);
+        }
         return true;
       });
     }

@@ -5,6 +5,7 @@
 
 #include "graph/resolve.h"
 #include "space/endings.h"
+#include "space/lone_chain.h"
 #include "space/sites.h"
 #include "space/victims.h"
 #include "table/queues.h"
@@ -116,10 +117,11 @@ bool ResolveThrough(Session& session, Method method, TxnId node, RequestId wait)
   const Request* start = FindWaitOf(session, from);
   if (start == nullptr) return false;
   const SiteId site = session[start->resource].site;
-  return IsUp(session, site) && Resolve(session, method, site, [&] {
-           const Request* still = FindWaitOf(session, from);
-           return still != nullptr ? CopyQueuesAround(session, *still) : std::vector<Queue>();
-         });
+  if (!IsUp(session, site) || ResolveLoneChain(session, method, *start)) return false;
+  return Resolve(session, method, site, [&] {
+    const Request* still = FindWaitOf(session, from);
+    return still != nullptr ? CopyQueuesAround(session, *still) : std::vector<Queue>();
+  });
 }
 
 void ResolveEverySite(Session& session, Method method) {

@@ -60,6 +60,9 @@ class Session : public SpaceOwner, public table::Actor {
     told_abort.reset();
     own().told_cause = Cause::kNone;
   }
+  // After aborts in quick succession: how long the connection pauses, and until when.
+  std::int64_t pause_ns = 0;
+  std::int64_t paused_until_ns = 0;
   // Set in the agent's session alone.
   AgentMemory* agent = nullptr;
 };

@@ -31,6 +31,12 @@ std::string_view ParameterOf(const Function& function, std::size_t index) {
   return Trim(rest.substr(0, rest.find_first_of(",)")));
 }
 
+void ReturnFailure(Connection& connection, sqlite3_context* context, Failure failure) noexcept {
+  if (failure.code == SQLITE_ABORT) connection.transaction().AfterAbort();
+  sqlite3_result_error(context, failure.message, -1);
+  sqlite3_result_error_code(context, failure.code);
+}
+
 void RunFunction(sqlite3_context* context, int count, sqlite3_value** arguments) noexcept {
   const auto& binding = *static_cast<const Binding*>(sqlite3_user_data(context));
   const Function& function = binding.function;
@@ -43,10 +49,7 @@ void RunFunction(sqlite3_context* context, int count, sqlite3_value** arguments)
     function.run(call);
     binding.connection->AwaitHosts();
   } catch (...) {
-    const Failure failure = CurrentFailure();
-    if (failure.code == SQLITE_ABORT) binding.connection->transaction().AfterAbort();
-    sqlite3_result_error(context, failure.message, -1);
-    sqlite3_result_error_code(context, failure.code);
+    ReturnFailure(*binding.connection, context, CurrentFailure());
   }
 }
 
@@ -67,6 +70,12 @@ void RegisterFunctions(const std::shared_ptr<Connection>& connection,
       store::FailSql(connection->db(), Concat("cannot register ", name));
     }
   }
+}
+
+void Call::ReturnToldAbort() const {
+  // A copy, as the session may forget it first.
+  const std::optional<Error> abort = session().told_abort;
+  ReturnFailure(connection_, context_, {SQLITE_ABORT, abort ? abort->what() : ""});
 }
 
 void Call::Refuse(std::size_t index, std::string_view must, Cause cause) {

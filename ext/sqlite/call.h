@@ -80,6 +80,8 @@ class Call {
   void Return(std::int64_t number) const { sqlite3_result_int64(context_, number); }
   void Return(std::string_view bytes) const { ReturnBytes(context_, bytes); }
   void Return(const Json& json) const { ReturnCell(context_, json); }
+  // As if it had been raised.
+  [[gnu::noinline]] void ReturnToldAbort() const;
 
  private:
   Mode ReadMode(std::size_t index);

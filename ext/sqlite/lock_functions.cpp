@@ -15,7 +15,9 @@ namespace {
   const Mode mode = call.OptionalMode(2).value_or(Mode::kX);
   space::Session& session = call.connection().session(timeout_ns);
   const space::LockSpec lock = {name, call.Site(3), mode, scope};
-  call.Return(call.connection().transaction().Acquire(session, lock, timeout_ns, on_timeout));
+  const Token token =
+      call.connection().transaction().AcquireOrAbort(session, lock, timeout_ns, on_timeout);
+  token != space::kAbortedToken ? call.Return(token) : call.ReturnToldAbort();
 }
 
 template <Scope kScope>

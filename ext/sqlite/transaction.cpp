@@ -13,15 +13,15 @@ Token Transaction::AcquireWithin(space::Session& session, const space::LockSpec&
     // The lock needs no enlistment; only the veto does.
     if (IsOpen()) TryEnlist(session);
     had_lasting_holds_ = true;
-    return space::Acquire(session, lock, timeout_ns, on_timeout);
+    return space::AcquireOrAbort(session, lock, timeout_ns, on_timeout);
   }
   if (!IsOpen()) {
     Fail(Cause::kInvalid, "no SQL transaction is open, so ", Quote(lock.name),
          " would be released at once; run BEGIN first, or use a lock that lasts until released");
   }
   Enlist(session);
-  const Token token = space::Acquire(session, lock, timeout_ns, on_timeout);
-  if (token != 0 && !savepoints_.empty()) {
+  const Token token = space::AcquireOrAbort(session, lock, timeout_ns, on_timeout);
+  if (token > 0 && !savepoints_.empty()) {
     taken_.push_back(
         {std::string(lock.name), lock.site.id, std::string(lock.site.name), lock.mode});
   }

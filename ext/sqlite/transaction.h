@@ -19,15 +19,18 @@ class Transaction final : Enlistment::Listener {
 
   Enlistment& enlistment() { return enlistment_; }
 
-  // space::Acquire() for an SQL function, in either scope.
+  // These two are their namesakes in space/, for an SQL function, in either scope.
   Token Acquire(const space::LockSpec& lock, std::int64_t timeout_ns, space::OnTimeout on_timeout) {
-    return Acquire(connection_.session(timeout_ns), lock, timeout_ns, on_timeout);
+    space::Session& session = connection_.session(timeout_ns);
+    const Token token = AcquireOrAbort(session, lock, timeout_ns, on_timeout);
+    if (token == space::kAbortedToken) RaiseToldAbort(session);
+    return token;
   }
-  Token Acquire(space::Session& session, const space::LockSpec& lock, std::int64_t timeout_ns,
-                space::OnTimeout on_timeout) {
+  Token AcquireOrAbort(space::Session& session, const space::LockSpec& lock,
+                       std::int64_t timeout_ns, space::OnTimeout on_timeout) {
     session.own().rows = sqlite3_total_changes64(connection_.db());
     if (lock.scope == Scope::kConnection && !unfinished_ && !session.told_abort && !IsOpen()) {
-      return space::Acquire(session, lock, timeout_ns, on_timeout);
+      return space::AcquireOrAbort(session, lock, timeout_ns, on_timeout);
     }
     return AcquireWithin(session, lock, timeout_ns, on_timeout);
   }

@@ -175,19 +175,23 @@ template <typename Body>
 [[gnu::always_inline]] inline auto Latched(Actor& actor, const Latch& latch, Body&& body) {
   actor.Commit();
   actor.Enter(latch);
+  // Not a catch and a rethrow, each of which would cost as much as the first throw.
   struct Exit {
     Actor& actor;
     const Latch& latch;
+    bool failed = true;
     [[gnu::always_inline]] ~Exit() {
-      actor.Commit();
+      failed ? actor.Rollback() : actor.Commit();
       Actor::Leave(latch);
     }
   } exit{actor, latch};
-  try {
-    return body();
-  } catch (...) {
-    actor.Rollback();
-    throw;
+  if constexpr (std::is_void_v<decltype(body())>) {
+    body();
+    exit.failed = false;
+  } else {
+    auto result = body();
+    exit.failed = false;
+    return result;
   }
 }
 
