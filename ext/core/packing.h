@@ -13,6 +13,9 @@ namespace lockgraph {
 
 class Packer {
  public:
+  // Most records fit, and so cost one allocation.
+  Packer() { bytes_.reserve(256); }
+
   template <typename... Values>
   void Put(const Values&... values) {
     (PutOne(values), ...);

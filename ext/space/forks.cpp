@@ -3,7 +3,6 @@
 #include "os/failure_point.h"
 #include "space/far_edges.h"
 #include "space/mailbox.h"
-#include "space/sites.h"
 #include "table/blob.h"
 #include "table/txns.h"
 
@@ -19,13 +18,27 @@ void MarkHeard(Session& session, const Half& half, const ForkNote& note) {
   session.Commit();
 }
 
-// Says whether the mailbox had room.
+void ReceiveNote(Session& session, const Half& half, const ForkNote& note);
+
+// Hands the note to the twin, or else to the mailbox, and says whether there was room for it. The
+// recursion is short: a request brings a fork and at most one request, and those bring nothing.
 bool PostNote(Session& session, const Half& half, const ForkNote& note) {
   const Philosopher& from = session[half.owner];
   const Philosopher& to = session[half.neighbour];
   const protocol::Envelope envelope = protocol::EncodeFork(
       {std::string(from.name.view()), std::string(to.name.view()), note}, from.site, to.site);
-  if (!table::IfRoom(session, [&] { Post(session, envelope); })) return false;
+  const auto bytes = [&] { return envelope.bytes; };
+  std::int64_t id = 0;
+  if (!table::IfRoom(session, [&] {
+        id = Send(session, {note.kind, from.site, to.site}, bytes);
+      })) {
+    return false;
+  }
+  if (id != 0) {
+    NoteDelivered(session, id, envelope, envelope.bytes);
+    ReceiveNote(session, TwinOf(session, half), note);
+    os::FailurePoint("dining.handed_over");
+  }
   MarkHeard(session, half, note);
   return true;
 }
@@ -51,18 +64,13 @@ void ReceiveNote(Session& session, const Half& half, const ForkNote& note) {
            [&](Diner& diner, HalfEdge& state) { return protocol::Receive(diner, state, note); });
 }
 
-// Posts the outbox's first note that can go. Where the table is too full for that, it is handed
-// over directly.
+// Posts the outbox's first note that can go.
 bool SendFromOutbox(Session& session) {
   for (const Half& half : Outbox(session)) {
     const auto note = protocol::Unheard(session[half.owner].diner, half.state);
     if (!note) session.file().FailDamaged();
     if (PostNote(session, half, *note)) return true;
     if (session.header().settings.manual_delivery) return false;
-    if (!IsUp(session, session[half.neighbour].site)) continue;
-    ReceiveNote(session, TwinOf(session, half), *note);
-    MarkHeard(session, half, *note);
-    return true;
   }
   return false;
 }

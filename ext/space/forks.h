@@ -2,8 +2,8 @@
 
 // Runs the philosophers' protocol on the side file. All of this needs the graph latch.
 //
-// The step that changes a half also puts it in the outbox, where it stays until the mailbox has its
-// note. So neither a death nor a full table loses one.
+// The step that changes a half also puts it in the outbox, where it stays until the twin or the
+// mailbox has its note. So neither a death nor a full table loses one.
 
 #include <string>
 

@@ -41,6 +41,11 @@ const table::Journal& PendingFor(Session& session, protocol::Kind kind) {
   return IsDetectorKind(kind) ? mail.for_detectors : mail.for_others;
 }
 
+protocol::Kind StoredKind(Session& session, std::int64_t number) {
+  if (static_cast<std::size_t>(number) >= protocol::kKindWords.size()) session.file().FailDamaged();
+  return static_cast<protocol::Kind>(number);
+}
+
 Envelope OpenEntry(Session& session, const JournalEntry& entry) {
   const std::string packed = table::ReadBlob(session, entry.bytes);
   std::int64_t kind = 0;
@@ -48,29 +53,30 @@ Envelope OpenEntry(Session& session, const JournalEntry& entry) {
   std::int64_t target = 0;
   std::string bytes;
   Unpacker(packed).Get(kind, source, target, bytes);
-  if (static_cast<std::size_t>(kind) >= protocol::kKindWords.size()) session.file().FailDamaged();
-  return {static_cast<protocol::Kind>(kind), static_cast<SiteId>(source),
-          static_cast<SiteId>(target), std::move(bytes)};
+  return {StoredKind(session, kind), static_cast<SiteId>(source), static_cast<SiteId>(target),
+          std::move(bytes)};
 }
 
-MessageRow RowOf(Session& session, std::int64_t id, const Envelope& envelope, std::string body,
-                 std::string_view state) {
+MessageRow PendingRow(Session& session, std::int64_t id, const Envelope& envelope) {
   return {id,
           std::string(Word(envelope.kind)),
           std::string(SiteName(session, envelope.source)),
           std::string(SiteName(session, envelope.target)),
-          std::move(body),
-          std::string(state)};
+          ReceiverOf(envelope.kind).describe(session, envelope),
+          "pending"};
 }
 
-MessageRow RowOf(Session& session, std::int64_t id, const Envelope& envelope,
-                 std::string_view state) {
-  return RowOf(session, id, envelope, ReceiverOf(envelope.kind).describe(session, envelope), state);
+// A detector's message is described at once, while everyone that it names is still there.
+std::string BodyToKeep(Session& session, const Envelope& envelope) {
+  return IsDetectorKind(envelope.kind) ? DescribeDetectorMessage(session, envelope)
+                                       : envelope.bytes;
 }
 
-void KeepAsRecent(Session& session, const MessageRow& row) {
+void KeepAsRecent(Session& session, std::int64_t id, const Envelope& address, std::string_view body,
+                  std::string_view state) {
   Packer out;
-  out.Put(row.id, row.kind, row.source, row.target, row.body, row.state);
+  out.Put(id, static_cast<std::int64_t>(address.kind), SiteName(session, address.source),
+          SiteName(session, address.target), body, state);
   const table::Header& header = session.header();
   TrimJournal(session, header.mail.recent, kRecentMessagesKept - 1,
               header.max_mb * kRecentBytesPerMb);
@@ -96,7 +102,7 @@ void Store(Session& session, std::int64_t id, const Envelope& envelope) {
     }
     header.searches.lost_some = true;
   }
-  KeepAsRecent(session, RowOf(session, id, envelope, "dropped"));
+  KeepAsRecent(session, id, envelope, BodyToKeep(session, envelope), "dropped");
 }
 
 bool MustStay(Session& session, const Envelope& envelope) {
@@ -106,8 +112,8 @@ bool MustStay(Session& session, const Envelope& envelope) {
 
 void DeliverEntry(Session& session, const JournalEntry& entry, const Envelope& envelope) {
   const bool arrives = IsUp(session, envelope.target);
-  // Described first, while everyone that it names is still there.
-  const MessageRow row = RowOf(session, entry.id, envelope, arrives ? "delivered" : "dropped");
+  const std::int64_t id = entry.id;
+  const std::string body = BodyToKeep(session, envelope);
   try {
     if (arrives) ReceiverOf(envelope.kind).receive(session, envelope);
   } catch (...) {
@@ -119,7 +125,7 @@ void DeliverEntry(Session& session, const JournalEntry& entry, const Envelope& e
   }
   os::FailurePoint("mail.received");
   RemoveEntry(session, PendingFor(session, envelope.kind), entry);
-  KeepAsRecent(session, row);
+  KeepAsRecent(session, id, envelope, body, arrives ? "delivered" : "dropped");
   if (IsDetectorKind(envelope.kind)) WindUpSearches(session);
 }
 
@@ -149,8 +155,7 @@ std::int64_t Send(Session& session, Envelope address, const std::function<std::s
                wire::Mail{address.kind, address.source, address.target, encode()});
     return 0;
   }
-  if (IsDetectorKind(address.kind) && IsUp(session, address.target) &&
-      !(may_hold && header.settings.manual_delivery)) {
+  if (IsUp(session, address.target) && !(may_hold && header.settings.manual_delivery)) {
     return id;
   }
   address.bytes = encode();
@@ -197,7 +202,7 @@ std::int64_t DeliverOne(Session& session, std::optional<std::int64_t> id) {
 
 void NoteDelivered(Session& session, std::int64_t id, const Envelope& address,
                    const std::string& body) {
-  KeepAsRecent(session, RowOf(session, id, address, body, "delivered"));
+  KeepAsRecent(session, id, address, body, "delivered");
 }
 
 std::vector<MessageRow> ReadMessages(Session& session) {
@@ -206,11 +211,16 @@ std::vector<MessageRow> ReadMessages(Session& session) {
   for (const JournalEntry& entry : EntriesOf(session, mail.recent)) {
     const std::string packed = table::ReadBlob(session, entry.bytes);
     MessageRow& row = rows.emplace_back();
-    Unpacker(packed).Get(row.id, row.kind, row.source, row.target, row.body, row.state);
+    std::int64_t number = 0;
+    Unpacker(packed).Get(row.id, number, row.source, row.target, row.body, row.state);
+    const protocol::Kind kind = StoredKind(session, number);
+    row.kind = Word(kind);
+    if (IsForkKind(kind))
+      row.body = DescribeForkMessage(session, {.kind = kind, .bytes = row.body});
   }
   for (const table::Journal* pending : {&mail.for_detectors, &mail.for_others}) {
     for (const JournalEntry& entry : EntriesOf(session, *pending)) {
-      rows.push_back(RowOf(session, entry.id, OpenEntry(session, entry), "pending"));
+      rows.push_back(PendingRow(session, entry.id, OpenEntry(session, entry)));
     }
   }
   std::ranges::sort(rows, {}, &MessageRow::id);

@@ -31,15 +31,11 @@ struct MessageRow {
 };
 
 // The one way out of a site. `encode` gives the bytes, and is called only where they are needed.
-// Where a detector's message can be handed over in memory, and `may_hold` is false or delivery is
-// `auto`, that is left to the caller, who gets the message's id. Otherwise it returns 0.
+// Where the message can be handed over in memory, and `may_hold` is false or delivery is `auto`,
+// that is left to the caller, who gets the message's id. Otherwise it returns 0, or raises `limit`
+// where there is no room for one that must be kept. Call DeliverDue() once the sender is whole.
 std::int64_t Send(Session& session, protocol::Envelope address,
                   const std::function<std::string()>& encode, bool may_hold = true);
-
-// Raises `limit` where the table has no room. Call DeliverDue() once the sender's state is whole.
-inline void Post(Session& session, const protocol::Envelope& envelope) {
-  Send(session, {envelope.kind, envelope.source, envelope.target}, [&] { return envelope.bytes; });
-}
 
 // The one way in from another host. Raises `invalid` for a malformed message.
 void Accept(Session& session, const protocol::Envelope& envelope);
@@ -51,7 +47,8 @@ void DeliverDue(Session& session);
 // Delivers this message, or the oldest that can be. Returns how many are pending.
 std::int64_t DeliverOne(Session& session, std::optional<std::int64_t> id);
 
-// Adds a message that never was pending to the recent ones.
+// Adds a message that never was pending to the recent ones. The body of a philosopher's message is
+// its bytes, which are described only when someone reads them.
 void NoteDelivered(Session& session, std::int64_t id, const protocol::Envelope& address,
                    const std::string& body);
 

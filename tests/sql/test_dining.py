@@ -335,10 +335,12 @@ def test_random_calls_with_messages_in_any_order(space, db, seed):
 
 @pytest.mark.parametrize("point", [
     "dining.half_changed", "dining.stepped", "dining.half_laid", "dining.errand_begun",
-    "dining.fork_cleared", "mail.posted", "mail.received"])
+    "dining.fork_cleared", "dining.handed_over", "mail.posted", "mail.received"])
 def test_a_death_at_each_step_loses_no_fork(new_space, point):
-    script = """SELECT dining_conflict('b', 'd'), dining_request('c'), dining_request('b'),
-                       dining_release('c'), dining_wait('b', 0), dining_leave('d')"""
+    calls = ["dot()", "release('a')", "conflict('b', 'd')", "request('c')", "request('b')",
+             "release('c')", "wait('b', 0)", "leave('d')", "leave('e')"]
+    # Only a message that is held passes through the mailbox.
+    delivery = "manual" if point.startswith("mail.") else "auto"
     for nth in (1, 2, 3, 5):
         space = new_space(f"{nth}.db")
         db = space.connect()
@@ -349,9 +351,9 @@ def test_a_death_at_each_step_loses_no_fork(new_space, point):
             gone.call("dining_request", "e")
         with pytest.raises(ProcessDied):
             doomed = space.process(fail_at=f"{point}:{nth}")
-            doomed.rows("SELECT dining_dot(), dining_release('a')")
-            doomed.rows(script)
-            doomed.rows("SELECT dining_leave('e')")
+            for call in calls:
+                doomed.call("lock_config", "delivery", delivery)
+                doomed.rows(f"SELECT dining_{call}, lock_config('delivery', 'auto')")
         assert {("a", "b"), ("b", "c"), ("c", "a")} <= {fork[:2] for fork in forks(db)}
         assert_all_can_eat(db)
 
