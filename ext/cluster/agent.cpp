@@ -177,7 +177,9 @@ void Agent::Tick() {
   ExcuseForOtherHosts(session_);
   for (auto& [id, known] : known_) {
     if (!known.link) Relink(id, known);
-    if (known.link) known.link->origin.ReportFates();
+    if (!known.link) continue;
+    known.link->origin.ReportFates();
+    known.link->RetrySites();
   }
   UnderGraphLatch(session_, [&] {
     for (auto& [id, known] : known_) {

@@ -95,7 +95,13 @@ void Link::Dispatch(const wire::Letter& letter) {
 void Link::Send(const space::Posted& errand) {
   if (const auto* mail = std::get_if<wire::Mail>(&errand.letter)) {
     wire::Mail named = *mail;
-    UnderGraphLatch(session_, [&] { AddNames(session_, named); });
+    try {
+      UnderGraphLatch(session_, [&] { AddNames(session_, named); });
+    } catch (const Error& error) {
+      // It was made from another host's nonsense, which must not cost every channel.
+      if (error.cause() == Cause::kInvalid) return;
+      throw;
+    }
     return peer.Send(named);
   }
   if (const auto* question = std::get_if<wire::Question>(&errand.letter)) {
@@ -110,9 +116,17 @@ void Link::Send(const space::Posted& errand) {
 
 void Link::On(const wire::SiteList& list) {
   their_sites_.clear();
+  for (const wire::SiteList::Site& site : list.sites) their_sites_[site.id] = site;
+  AdoptTheirSites();
+}
+
+void Link::RetrySites() {
+  if (os::MonotonicNs() >= retry_sites_ns_) AdoptTheirSites();
+}
+
+void Link::AdoptTheirSites() {
   std::map<std::string, bool> own;
-  for (const wire::SiteList::Site& site : list.sites) {
-    their_sites_[site.id] = site;
+  for (const auto& [id, site] : their_sites_) {
     if (site.host != peer.name || site.name.empty() || site.name.size() > kMaxLabelBytes) continue;
     if (site.name != "local") own[site.name] = site.up;
   }
@@ -122,6 +136,12 @@ void Link::On(const wire::SiteList& list) {
     // The sites that did fit go on working.
     if (error.cause() != Cause::kLimit) throw;
   }
+  std::map<std::string, bool> adopted;
+  for (const table::Site& site : session_.header().sites) {
+    if (!space::IsNamedSite(site) || site.host != peer.id) continue;
+    adopted.emplace(site.name.view(), site.up_there);
+  }
+  retry_sites_ns_ = adopted == own ? os::kForeverNs : os::DeadlineAfter(os::kSecondNs);
 }
 
 SiteId Link::OurNumber(SiteId theirs) const {

@@ -31,6 +31,9 @@ class Link {
   void Send(const space::Posted& errand);
   // They wait, so that what the letters before a question brought about goes ahead of its reply.
   void SendReplies();
+  // Call now and then. A site may have been in use when the other host removed it, or still a third
+  // host's when it added it.
+  void RetrySites();
 
   Peer peer;
   Home home{peer};
@@ -43,6 +46,7 @@ class Link {
   void On(const wire::Search& search) { services_.search(peer.id, search); }
   void On(const wire::Question& question);
   void On(const wire::Reply& reply);
+  void AdoptTheirSites();
   void Dispatch(const wire::Letter& letter);
   wire::Reply ReplyTo(const wire::Question& question);
   void Resolve(const wire::Question& question);
@@ -52,6 +56,7 @@ class Link {
   Session& session_ = peer.session;
   const Services& services_;
   std::map<SiteId, wire::SiteList::Site> their_sites_;
+  std::int64_t retry_sites_ns_ = os::kForeverNs;
   // Who asked each question that has no reply yet.
   std::map<std::int64_t, TxnId> askers_;
   std::vector<wire::Reply> replies_;

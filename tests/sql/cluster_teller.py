@@ -106,7 +106,7 @@ class Teller:
             step(*arguments)
             return "done"
         except Lost:
-            return "lease_lost"
+            return "lost"
         except sqlite3.Error as error:
             word = str(error).removeprefix("lockgraph: ").partition(":")[0]
             if word not in EXPECTED:

@@ -24,6 +24,23 @@ def test_a_lock_taken_during_prepare_is_not_taken_for_prepared(cluster):
     wait_until(lambda: a.db.rows("SELECT * FROM lock_cluster_table") == [])
 
 
+def test_a_host_that_was_away_learns_of_a_site_that_has_moved(cluster):
+    a, b, c = cluster.start("abc")
+    b.db.call("lock_add_site", "moved")
+    a.agent.terminate()
+    for host in (b, c):
+        host.wait_to_see(a, "down")
+    b.db.call("lock_remove_site", "moved")
+    c.db.call("lock_add_site", "moved")
+    # It hears of the new home while it still believes in the old.
+    b.agent.signal(signal.SIGSTOP)
+    a.agent.start()
+    a.wait_to_see(c)
+    b.agent.signal(signal.SIGCONT)
+    sql = "SELECT state, host FROM lock_sites WHERE site = 'moved'"
+    wait_until(lambda: a.db.rows(sql) == [("up", "c")])
+
+
 def stop_inside_the_table(host):
     stopped = host.space.process(stop_at="queue.enqueued")
     host.db.call("lock_acquire", "busy")
