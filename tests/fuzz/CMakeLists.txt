@@ -18,3 +18,11 @@ foreach(source ${sources})
   add_test(NAME fuzz_${name} COMMAND fuzz_${name})
   set_tests_properties(fuzz_${name} PROPERTIES TIMEOUT 600)
 endforeach()
+
+# This one runs the agent, so it has the extension's code linked in, as the program has.
+set(ext ${PROJECT_SOURCE_DIR}/ext)
+target_sources(fuzz_wire PRIVATE ${ext}/cli/embedded.cpp ${ext}/no_failure_points.cpp)
+target_include_directories(fuzz_wire PRIVATE ${ext}/cli)
+target_link_libraries(fuzz_wire PRIVATE lockgraph_sqlite lockgraph_cluster)
+set_target_properties(fuzz_wire PROPERTIES UNITY_BUILD OFF)
+target_compile_definitions(fuzz_wire PRIVATE SQLITE_CORE)
