@@ -38,7 +38,7 @@ find_package(Boost 1.74 REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 
 add_subdirectory(ext)
-if(LOCKGRAPH_CLI OR LOCKGRAPH_TESTS)
+if(LOCKGRAPH_CLI OR LOCKGRAPH_BENCH OR LOCKGRAPH_TESTS)
   add_subdirectory(ext/cli)
 endif()
 if(LOCKGRAPH_BENCH)

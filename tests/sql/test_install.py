@@ -63,6 +63,9 @@ def test_deb_packages(tmp_path, space):
     [main], [bench] = tmp_path.glob("lockgraph_*.deb"), tmp_path.glob("lockgraph-bench_*.deb")
     depends = run("dpkg-deb", "--field", main, "Depends")
     assert "libsqlite3-0" in depends and "libdb" not in depends
+    # The server usually runs on another machine.
+    assert "libnats" in depends and "nats-server" not in depends
+    assert "nats-server" in run("dpkg-deb", "--field", main, "Suggests")
     assert "lockgraph (=" in run("dpkg-deb", "--field", bench, "Depends")
     for package in main, bench:
         run("dpkg-deb", "--extract", package, tmp_path / "root")

@@ -1,0 +1,291 @@
+#include <nats/nats.h>
+
+#include <algorithm>
+#include <atomic>
+#include <ctime>
+#include <filesystem>
+#include <fstream>
+
+#include "harness/command.h"
+#include "harness/server.h"
+#include "harness/sql.h"
+#include "harness/timing.h"
+#include "workloads/goals.h"
+
+namespace lockgraph::bench {
+namespace {
+
+constexpr std::array kClusterDetectors = {"edge-chasing", "path-pushing", "centralized"};
+
+std::string NeedProgram(std::string_view name, std::string_view advice) {
+  const auto beside = std::filesystem::read_symlink("/proc/self/exe").parent_path();
+  const std::optional<std::string> path = FindProgram(name, beside.string());
+  if (!path) GiveUp("cannot find the program ", name, "; ", advice);
+  return *path;
+}
+
+// The median of what `once` returns in that time, from nanoseconds to microseconds.
+double MedianUs(double seconds, const std::function<std::int64_t()>& once) {
+  Histogram times;
+  const std::int64_t start = NowNs();
+  do {
+    times.Add(once());
+  } while (SecondsSince(start) < seconds);
+  return times.Microseconds(0.5);
+}
+
+template <typename Body>
+std::int64_t TimeNs(Body&& body) {
+  const std::int64_t start = NowNs();
+  body();
+  return NowNs() - start;
+}
+
+// A server on loopback, and the plain request and reply that everything is compared with. The
+// client starts threads and does not survive a fork, so it is used only in children that then end.
+class BareNats {
+ public:
+  explicit BareNats(const ScratchFolder& folder)
+      : server_(folder, {{NeedProgram("nats-server", "install the package of that name"), "-a",
+                          "127.0.0.1", "-p", "-1", "-l", "nats.log"}}) {
+    server_.AwaitReady([&] {
+      std::ifstream log(folder.File("nats.log"));
+      for (std::string word; log >> word;) {
+        if (word.starts_with("127.0.0.1:")) url_ = "nats://" + word;
+        if (word == "ready") return true;
+      }
+      return false;
+    });
+    const Shared<std::atomic<bool>> listening;
+    responder_.emplace([&] { Respond(*listening); });
+    Await("the responder", [&] { return responder_->Finished() || *listening; });
+  }
+
+  [[nodiscard]] const std::string& url() const { return url_; }
+
+  [[nodiscard]] double RoundTripUs(double seconds) const {
+    const Shared<double> result;
+    Child([&] {
+      natsConnection* connection = Connect();
+      // About the size of a request for a lock.
+      const std::string payload(128, 'x');
+      *result = MedianUs(seconds, [&] {
+        natsMsg* reply = nullptr;
+        const std::int64_t ns = TimeNs([&] {
+          Check(natsConnection_RequestString(&reply, connection, "bare", payload.c_str(), 60'000));
+        });
+        natsMsg_Destroy(reply);
+        return ns;
+      });
+    }).Join();
+    return *result;
+  }
+
+ private:
+  static void Check(natsStatus status) {
+    if (status != NATS_OK) GiveUp("NATS: ", natsStatus_GetText(status));
+  }
+
+  [[nodiscard]] natsConnection* Connect() const {
+    natsOptions* options = nullptr;
+    natsConnection* connection = nullptr;
+    Check(natsOptions_Create(&options));
+    Check(natsOptions_SetURL(options, url_.c_str()));
+    Check(natsOptions_SetSendAsap(options, true));
+    Check(natsConnection_Connect(&connection, options));
+    natsOptions_Destroy(options);
+    return connection;
+  }
+
+  [[noreturn]] void Respond(std::atomic<bool>& listening) const {
+    const auto echo = [](natsConnection* connection, natsSubscription*, natsMsg* request, void*) {
+      natsConnection_Publish(connection, natsMsg_GetReply(request), natsMsg_GetData(request),
+                             natsMsg_GetDataLength(request));
+      natsMsg_Destroy(request);
+    };
+    natsConnection* connection = Connect();
+    natsSubscription* subscription = nullptr;
+    Check(natsConnection_Subscribe(&subscription, connection, "bare", echo, nullptr));
+    Check(natsConnection_Flush(connection));
+    listening = true;
+    for (;;) Sleep(60);
+  }
+
+  Server server_;
+  std::string url_;
+  std::optional<Child> responder_;
+};
+
+// A database with one site, which has the host's name.
+struct BenchHost {
+  BenchHost(const ScratchFolder& folder, const std::string& name) : db(folder.File(name + ".db")) {
+    db.Execute("PRAGMA user_version = 1; SELECT lock_config('victim', 'lowest-priority')");
+    db.Integer("SELECT lock_add_site(?)", name);
+  }
+
+  Connection db;
+};
+
+class TwoHosts {
+ public:
+  TwoHosts(const ScratchFolder& folder, const std::string& url)
+      : a_(folder, "a"),
+        b_(folder, "b"),
+        agent_a_(folder, Serving("a", url)),
+        agent_b_(folder, Serving("b", url)) {
+    const char* sql = "SELECT count(*) FROM lock_sites WHERE state = 'up' AND site = ?";
+    agent_a_.AwaitReady([&] { return b_.db.Integer(sql, "a") == 1; });
+    agent_b_.AwaitReady([&] { return a_.db.Integer(sql, "b") == 1; });
+  }
+
+  [[nodiscard]] const Connection& served() const { return a_.db; }
+
+  [[nodiscard]] double RemoteUs(double seconds, bool of_release) const {
+    Statement acquire(a_.db, "SELECT lock_acquire('order:7', -1, 'X', 'b')");
+    Statement release(a_.db, "SELECT lock_release('order:7', 'X', 'b')");
+    return MedianUs(seconds, [&] {
+      const std::int64_t acquire_ns = TimeNs([&] { acquire.Run(); });
+      const std::int64_t release_ns = TimeNs([&] { release.Run(); });
+      return of_release ? release_ns : acquire_ns;
+    });
+  }
+
+  // The connection at b closes the cycle and, with the lower priority, is its victim.
+  [[nodiscard]] double DeadlockUs(double seconds, std::string_view detector) const {
+    for (const BenchHost* host : {&a_, &b_}) {
+      host->db.Text("SELECT lock_config('deadlock', ?)", detector);
+    }
+    Statement close(b_.db, "SELECT lock_acquire('x', 60000, 'X', 'a')");
+    return MedianUs(seconds, [&] {
+      b_.db.Execute("SELECT lock_acquire('y', -1, 'X', 'b')");
+      a_.db.Execute(R"(SELECT lock_begin('T', 1); SELECT lock_request('T', 'x', 'X', 'a');
+                       SELECT lock_request('T', 'y', 'X', 'b'))");
+      // The search that T's wait began must not be the one that finds the cycle.
+      Sleep(0.002);
+      int status = SQLITE_OK;
+      const std::int64_t ns = TimeNs([&] { status = close.Try(); });
+      if (status == SQLITE_OK || !close.Error().starts_with("lockgraph: deadlock: ")) {
+        GiveUp("the request that closed a cycle got: ", close.Error());
+      }
+      // One attempt that succeeds, as a connection that keeps losing comes to outrank the policy.
+      b_.db.Execute("SELECT lock_release_all(), lock_acquire('y'), lock_release_all()");
+      a_.db.Execute("SELECT lock_wait('T', 60000); SELECT lock_commit('T')");
+      return ns;
+    });
+  }
+
+  // Of the busier agent, while it keeps up the lease of one lock.
+  [[nodiscard]] double IdlePercent(double seconds) const {
+    a_.db.Execute("SELECT lock_acquire('idle', -1, 'X', 'b')");
+    const std::int64_t start = NowNs();
+    const double a_before = CpuSeconds(agent_a_);
+    const double b_before = CpuSeconds(agent_b_);
+    Sleep(seconds);
+    const double used = std::max(CpuSeconds(agent_a_) - a_before, CpuSeconds(agent_b_) - b_before);
+    const double percent = 100 * used / SecondsSince(start);
+    a_.db.Execute("SELECT lock_release_all()");
+    return percent;
+  }
+
+ private:
+  static Launch Serving(const std::string& name, const std::string& url) {
+    return {{NeedProgram("lockgraph", "build the target lockgraph-cli"), "serve", name + ".db",
+             "--nats", url, "--host", name}};
+  }
+
+  static double CpuSeconds(const Server& agent) {
+    clockid_t clock = 0;
+    timespec used{};
+    if (clock_getcpuclockid(agent.pid(), &clock) != 0) GiveUp("an agent has ended");
+    Checked(clock_gettime(clock, &used), "cannot read an agent's CPU time");
+    return static_cast<double>(used.tv_sec) + static_cast<double>(used.tv_nsec) / 1e9;
+  }
+
+  BenchHost a_;
+  BenchHost b_;
+  Server agent_a_;
+  Server agent_b_;
+};
+
+double LocalPairNs(const Connection& db, double seconds) {
+  constexpr int kBatch = 1000;
+  Statement acquire(db, "SELECT lock_acquire('order:7')");
+  Statement release(db, "SELECT lock_release('order:7')");
+  const std::int64_t start = NowNs();
+  double pairs = 0;
+  do {
+    for (int pair = 0; pair < kBatch; ++pair) {
+      acquire.Run();
+      release.Run();
+    }
+    pairs += kBatch;
+  } while (SecondsSince(start) < seconds);
+  return SecondsSince(start) * 1e9 / pairs;
+}
+
+class ClusterCommand : public Command {
+  std::vector<Option> Options() override {
+    return {
+        NumberOption("--rounds", "Rounds", rounds_, 1, 1000),
+        NumberOption("--seconds", "Each measurement's time in a round", seconds_, 0.001, 60),
+        NumberOption("--idle-seconds", "How long the agents are watched", idle_seconds_, 0.01, 600),
+    };
+  }
+
+  void Run(Report& report) override {
+    const ScratchFolder folder;
+    const BareNats nats(folder);
+    const TwoHosts hosts(folder, nats.url());
+    Goals goals("cluster_goals", "Between hosts, beside the goals");
+    MeasureTrips(nats, hosts, report, goals);
+
+    const BenchHost alone(folder, "alone");
+    const std::vector<double> pair_ns =
+        InterleavedMedians("local pair", 5 * rounds_, 2, [&](std::size_t index) {
+          return LocalPairNs(index == 0 ? alone.db : hosts.served(), seconds_ / 5);
+        });
+    goals.Add("local pair with no agent, ns", pair_ns[0]);
+    goals.AtMost("local pair with an agent: time over that", pair_ns[1] / pair_ns[0], 1.05);
+    goals.AtMost("idle agent, % of a core", hosts.IdlePercent(idle_seconds_), 1);
+    goals.AddTo(report);
+  }
+
+  void MeasureTrips(const BareNats& nats, const TwoHosts& hosts, Report& report,
+                    Goals& goals) const {
+    struct Trip {
+      std::string name;
+      std::function<double()> measure;
+      std::optional<double> most_round_trips;
+    };
+    std::vector<Trip> trips = {
+        {"NATS request and reply", [&] { return nats.RoundTripUs(seconds_); }},
+        {"remote acquire", [&] { return hosts.RemoteUs(seconds_, false); }, 2},
+        {"remote release", [&] { return hosts.RemoteUs(seconds_, true); }}};
+    for (const char* detector : kClusterDetectors) {
+      trips.push_back({Concat("deadlock, ", detector),
+                       [&, detector] { return hosts.DeadlockUs(seconds_, detector); }, 10});
+    }
+    const std::vector<double> us =
+        InterleavedMedians("cluster", rounds_, trips.size(),
+                           [&](std::size_t index) { return trips[index].measure(); });
+
+    Table table = {"cluster", "Two hosts on loopback", {"what", "median_us", "round_trips"}};
+    for (std::size_t index = 0; index < trips.size(); ++index) {
+      const Trip& trip = trips[index];
+      table.rows.push_back({trip.name, us[index], us[index] / us[0]});
+      if (!trip.most_round_trips) continue;
+      goals.AtMost(trip.name + ": round trips", us[index] / us[0], *trip.most_round_trips);
+    }
+    report.tables.push_back(table);
+  }
+
+  int rounds_ = 9;
+  double seconds_ = 0.1;
+  double idle_seconds_ = 3;
+};
+
+const Registration<ClusterCommand> kCluster("cluster",
+                                            "Locks and deadlocks between hosts, beside bare NATS");
+
+}  // namespace
+}  // namespace lockgraph::bench

@@ -1,0 +1,33 @@
+"""What `./run cluster` plays, and `lockgraph-bench cluster`. Never how fast anything is."""
+
+import os
+import re
+import subprocess
+
+import pytest
+
+from cluster_kit import PROGRAM
+from harness import DIE_WITH_PARENT, EXTENSION, PATIENCE_S, ROOT
+from test_bench import PROGRAM as BENCH_PROGRAM
+from test_bench import bench  # noqa: F401
+
+
+def test_the_example_plays_a_deadlock_over_three_hosts_and_cleans_up(bench):  # noqa: F811
+    script = subprocess.Popen(
+        [*DIE_WITH_PARENT, ROOT / "sql/cluster.sh", PROGRAM, EXTENSION], start_new_session=True,
+        env={**os.environ, "TMPDIR": str(bench.scratch)}, stdout=subprocess.PIPE, encoding="utf-8")
+    shown = script.communicate(timeout=2 * PATIENCE_S)[0]
+    assert script.returncode == 0
+    assert len(re.findall(r"T3@surabaya +│ edge-chasing", shown)) == 3
+    assert re.search(r"T3 +│ aborted +│ deadlock", shown)
+    bench.assert_nothing_left(script)
+
+
+@pytest.mark.skipif(not BENCH_PROGRAM.exists(), reason="built without LOCKGRAPH_BENCH")
+def test_the_benchmark_has_every_figure(bench):  # noqa: F811
+    report = bench.json("cluster --rounds 1 --seconds 0.01 --idle-seconds 0.1")
+    bare, *others = report["cluster"]
+    assert bare["round_trips"] == 1 and len(others) == 5
+    assert all(row["median_us"] > 0 for row in others)
+    assert [row["goal"] for row in report["cluster_goals"] if row["goal"]] == [
+        "at most 2", *["at most 10"] * 3, "at most 1.05", "at most 1"]
