@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "space/prepared_store.h"
+#include "space/session.h"
 
 namespace lockgraph::space {
 
