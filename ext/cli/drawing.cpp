@@ -127,7 +127,7 @@ Drawing DrawDeadlock(const space::Deadlock& deadlock) {
   // Prevention aborts for one wait, before there is any cycle.
   const bool cycle = IsDetector(deadlock.method);
   Sketch sketch;
-  for (const space::PathStep& step : deadlock.path) {
+  for (const space::PathStep& step : deadlock.path.Steps()) {
     sketch.Connect(step.waiter, step.blocker, step.site, step.name).on_cycle = cycle;
   }
   for (Drawing::Node& node : sketch.drawing.nodes) {

@@ -72,13 +72,14 @@ std::string RecentDeadlocks(space::Session& session, std::int64_t now_us) {
     text += Concat("  ID ", each.id, ", ", DescribeDuration(now_us - each.at_us),
                    " ago: ", Word(each.method), " aborted ", Printable(each.victim),
                    each.phantom == true ? ", for a cycle that no longer stood\n" : "\n");
-    for (std::size_t index = 0; index < std::min(each.path.size(), kDeadlockStepsShown); ++index) {
-      const space::PathStep& step = each.path[index];
+    const std::vector<space::PathStep> path = each.path.Steps();
+    for (std::size_t index = 0; index < std::min(path.size(), kDeadlockStepsShown); ++index) {
+      const space::PathStep& step = path[index];
       text += Concat("    ", Printable(step.waiter), " waited for ", Printable(step.blocker),
                      " on ", DescribeName(step.name, step.site), "\n");
     }
-    if (each.path.size() > kDeadlockStepsShown) {
-      text += Concat("    and ", each.path.size() - kDeadlockStepsShown, " more\n");
+    if (path.size() > kDeadlockStepsShown) {
+      text += Concat("    and ", path.size() - kDeadlockStepsShown, " more\n");
     }
   }
   return text;

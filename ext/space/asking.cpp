@@ -6,6 +6,7 @@
 #include "space/remote.h"
 #include "space/sites.h"
 #include "table/blob.h"
+#include "table/requests.h"
 #include "table/txns.h"
 
 namespace lockgraph::space {
@@ -96,7 +97,10 @@ bool Reclaim(Session& session) {
     const std::uint32_t before = pages_used();
     TrimArena(session, header.arena);
     for (const table::Partition& partition : header.partitions) {
-      table::Latched(session, partition.latch, [&] { TrimArena(session, partition.arena); });
+      table::Latched(session, partition.latch, [&] {
+        if (partition.spare) DeleteSpare(session, partition);
+        TrimArena(session, partition.arena);
+      });
     }
     return reaped || pages_used() < before;
   });

@@ -57,7 +57,7 @@ bool RemoveVictims(Session& session, Method method, const std::vector<Queue>& qu
   // Each victim's cycle runs among those spared, so aborting one leaves the others' standing.
   for (const graph::Victim& victim : victims) {
     if (ReapAlong(session, victim.cycle)) break;
-    std::vector<PathStep> path = DescribePath(session, victim.cycle);
+    Path path = DescribePath(session, victim.cycle);
     AbortVictim(session, session[FindWaitOf(session, victim.cycle.front())->txn], Cause::kDeadlock,
                 {.method = method,
                  .path = std::move(path),

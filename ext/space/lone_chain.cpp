@@ -9,9 +9,9 @@ namespace lockgraph::space {
 namespace {
 
 // Asking the kernel about each process of a long cycle would take far longer than all the rest.
-// Past this many, a sleeping connection is trusted to have checked its own blocker at its last
-// tick.
-constexpr std::size_t kAlwaysCheckedAlive = 16;
+// In a ring longer than this, a sleeping connection is trusted to have checked its own blocker at
+// its last tick.
+constexpr std::size_t kLongestCheckedRing = 16;
 
 // Null where the wait has other blockers, or other nodes may have a part in it.
 const Txn* LoneBlocker(Session& session, const Request& wait) {
@@ -33,38 +33,42 @@ VictimKey KeyOfWait(Session& session, const Request& wait) {
   return key;
 }
 
-// Each wait is blocked by the next one's transaction. Returns false where one of them was gone.
-bool BreakRing(Session& session, Method method, std::vector<const Request*>& ring) {
-  const std::int64_t started_ns = os::MonotonicNs();
+// Each wait of the ring is blocked by the next one's transaction. Returns whether one of those was
+// gone.
+bool ReapRing(Session& session, const std::vector<const Request*>& ring) {
   const Slot* last_alive = &session.slot();
   const Txn* waiter = &session[ring.back()->txn];
-  for (std::size_t index = 0; index < ring.size(); ++index) {
-    const Txn& txn = session[ring[index]->txn];
-    const bool watched = std::exchange(waiter, &txn)->kind == TxnKind::kConnection;
+  for (const Request* wait : ring) {
+    const Txn& txn = session[wait->txn];
+    const bool watched = std::exchange(waiter, &txn)->kind == TxnKind::kConnection &&
+                         ring.size() > kLongestCheckedRing && wait != ring[1];
     const Slot* owner = session.Find(txn.owner);
-    const bool known = owner == last_alive && txn.kind == TxnKind::kNamed && txn.mirror_count == 0;
-    if (known || (watched && index >= kAlwaysCheckedAlive)) continue;
-    if (ReapIfGone(session, txn)) return false;
+    if (watched || (owner == last_alive && txn.kind == TxnKind::kNamed && txn.mirror_count == 0))
+      continue;
+    if (ReapIfGone(session, txn)) return true;
     if (owner != nullptr) last_alive = owner;
   }
+  return false;
+}
 
+void BreakRing(Session& session, Method method, std::vector<const Request*>& ring) {
+  const std::int64_t started_ns = os::MonotonicNs();
   const VictimPolicy policy = session.header().settings.victim;
-  std::ranges::rotate(
-      ring, std::ranges::max_element(ring, [&](const Request* left, const Request* right) {
-        return IsFavoured(policy, KeyOfWait(session, *left), KeyOfWait(session, *right));
-      }));
+  std::ranges::rotate(ring, std::ranges::max_element(
+                                ring,
+                                [&](const VictimKey& left, const VictimKey& right) {
+                                  return IsFavoured(policy, left, right);
+                                },
+                                [&](const Request* wait) { return KeyOfWait(session, *wait); }));
   Deadlock deadlock = {.method = method};
-  deadlock.path.reserve(ring.size());
   for (std::size_t index = 0; index < ring.size(); ++index) {
     const Resource& resource = session[ring[index]->resource];
-    deadlock.path.push_back({std::string(session[ring[index]->txn].name.view()),
-                             std::string(session[ring[(index + 1) % ring.size()]->txn].name.view()),
-                             std::string(SiteName(session, resource.site)),
-                             std::string(resource.name())});
+    const Request& next = *ring[index + 1 < ring.size() ? index + 1 : 0];
+    deadlock.path.Add(session[ring[index]->txn].name.view(), session[next.txn].name.view(),
+                      SiteName(session, resource.site), resource.name());
   }
   deadlock.latency_us = (os::MonotonicNs() - started_ns) / os::kMicrosecondNs;
   AbortVictim(session, session[ring.front()->txn], Cause::kDeadlock, std::move(deadlock));
-  return true;
 }
 
 }  // namespace
@@ -83,7 +87,9 @@ bool ResolveLoneChain(Session& session, Method method, const Request& start) {
     if (wait == &start) {
       // With others behind it in a queue, the victim's leaving could grant what closes a new cycle.
       const auto is_last = [](const Request* each) { return !each->in_queue.next; };
-      return std::ranges::all_of(chain, is_last) && BreakRing(session, method, chain);
+      if (!std::ranges::all_of(chain, is_last) || ReapRing(session, chain)) return false;
+      BreakRing(session, method, chain);
+      return true;
     }
   }
   return false;

@@ -55,9 +55,8 @@ void AbortFirstWaiter(Session& session, const protocol::Action& action) {
                      .phantom = !stands};
   if (stands && std::ranges::any_of(edges, is_remote)) record.phantom.reset();
   for (const protocol::Link& link : action.cycle) {
-    record.path.push_back({NameOfNode(session, link.edge.waiter),
-                           NameOfNode(session, link.edge.blocker),
-                           std::string(SiteName(session, link.edge.site)), link.name});
+    record.path.Add(NameOfNode(session, link.edge.waiter), NameOfNode(session, link.edge.blocker),
+                    SiteName(session, link.edge.site), link.name);
   }
   AbortVictim(session, session[wait->txn], Cause::kDeadlock, std::move(record));
 }

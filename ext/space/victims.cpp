@@ -11,16 +11,15 @@ namespace {
 
 constexpr std::size_t kStepsInMessage = 4;
 
-std::string TellPath(const std::vector<PathStep>& path) {
+std::string TellPath(const Path& path) {
   std::string told;
-  for (std::size_t index = 0; index < std::min(path.size(), kStepsInMessage); ++index) {
-    const PathStep& step = path[index];
-    told += Concat(index > 0 ? ", " : "", Printable(step.waiter), " waits for ",
+  for (const PathStep& step : path.Steps(kStepsInMessage)) {
+    told += Concat(told.empty() ? "" : ", ", Printable(step.waiter), " waits for ",
                    Printable(step.blocker), " on ", Quote(step.name));
     if (step.site != "local") told += Concat(" at site ", Quote(step.site));
   }
-  if (path.size() > kStepsInMessage) {
-    told += Concat(", and ", path.size() - kStepsInMessage, " more in lock_deadlocks");
+  if (path.added() > kStepsInMessage) {
+    told += Concat(", and ", path.added() - kStepsInMessage, " more in lock_deadlocks");
   }
   return told;
 }
@@ -54,16 +53,14 @@ bool ReapAlong(Session& session, std::span<const WaitEdge> edges) {
          reap(edges.back().blocker);
 }
 
-std::vector<PathStep> DescribePath(Session& session, std::span<const WaitEdge> edges) {
-  std::vector<PathStep> path;
-  path.reserve(edges.size());
+Path DescribePath(Session& session, std::span<const WaitEdge> edges) {
+  Path path;
   for (const WaitEdge& edge : edges) {
     const Request* wait = FindWaitOf(session, edge);
     const Txn* blocker = table::FindTxn(session, edge.blocker);
     if (wait == nullptr || blocker == nullptr) session.file().FailDamaged();
-    path.push_back({std::string(NodeOf(session, session[wait->txn]).name.view()),
-                    std::string(blocker->name.view()), std::string(SiteName(session, edge.site)),
-                    std::string(session[wait->resource].name())});
+    path.Add(NodeOf(session, session[wait->txn]).name.view(), blocker->name.view(),
+             SiteName(session, edge.site), session[wait->resource].name());
   }
   return path;
 }

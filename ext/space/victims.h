@@ -18,7 +18,7 @@ const Request* FindWaitOf(Session& session, const WaitEdge& edge);
 bool ReapAlong(Session& session, std::span<const WaitEdge> edges);
 
 // The edges must still stand.
-std::vector<PathStep> DescribePath(Session& session, std::span<const WaitEdge> edges);
+Path DescribePath(Session& session, std::span<const WaitEdge> edges);
 
 // Aborts `victim`, with the path in its error, and records it.
 void AbortVictim(Session& session, const Txn& victim, Cause cause, Deadlock deadlock);

@@ -44,7 +44,7 @@ std::unique_ptr<Rows> ReadHistory(const Scan& scan) {
   for (const space::Deadlock& each :
        UnderGraphLatch(session, [&] { return ReadDeadlocks(session); })) {
     rows.push_back({each.id, FormatTime(each.at_us), std::string(Word(each.method)), each.victim,
-                    JsonArray(each.path, StepAsJson), each.messages, each.latency_us,
+                    JsonArray(each.path.Steps(), StepAsJson), each.messages, each.latency_us,
                     each.phantom ? Cell(std::int64_t{*each.phantom}) : Cell()});
   }
   return RowsOf(std::move(rows));

@@ -65,6 +65,8 @@ struct alignas(64) Partition {
   // below the ceiling a grant never has to wait for the disk.
   mutable std::int64_t requests = 0;
   mutable Token last_token = 0;
+  // The records of the last lone hold, kept for the next: a resource and its one holder.
+  Ref<Resource> spare;
   HashTable<Resource> resources;
   Arena arena;
 };

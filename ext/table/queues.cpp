@@ -219,9 +219,13 @@ const Resource* RemoveRequest(Actor& actor, const Request& request) {
   if (request.mirror) [[unlikely]] {
     DetachMirror(actor, request);
   }
-  DeleteRequest(actor, txn, partition, request);
+  UnlinkFromTxn(actor, txn, request);
+  Delete(actor, partition.arena, request);
   const bool contended = !resource.waiters.empty();
-  if (!contended && resource.holders.empty()) DeleteResource(actor, partition, resource);
+  if (!contended && resource.holders.empty()) {
+    ResourcesOf(actor, partition).Remove(resource);
+    Delete(actor, partition.arena, resource, resource.name().size());
+  }
   actor.Commit();
   if (for_agent) [[unlikely]] {
     RingAgent(actor);

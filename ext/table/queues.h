@@ -13,9 +13,12 @@
 
 namespace lockgraph::table {
 
+// Buckets use the low bits.
+constexpr std::uint32_t PartitionIndex(std::uint32_t hash) {
+  return hash / (UINT32_MAX / kPartitions + 1);
+}
 inline const Partition& PartitionFor(const Header& header, std::uint32_t hash) {
-  // Buckets use the low bits.
-  return header.partitions[hash / (UINT32_MAX / kPartitions + 1)];
+  return header.partitions[PartitionIndex(hash)];
 }
 inline const Partition& PartitionOf(const Header& header, const Resource& resource) {
   return PartitionFor(header, resource.by_name.hash);
@@ -39,9 +42,11 @@ struct Key {
 };
 
 [[gnu::always_inline]] inline const Resource* FindResource(Actor& actor, const Key& key) {
-  return ResourcesOf(actor, key.partition).Find(key.hash, [&](const Resource& resource) {
-    return resource.site == key.site && SameBytes(resource.name(), key.name);
-  });
+  return ResourcesOf(actor, key.partition)
+      .Find(
+          key.hash, [&](const Resource& resource) __attribute__((always_inline)) {
+            return resource.site == key.site && SameBytes(resource.name(), key.name);
+          });
 }
 
 // How far a request may go.

@@ -11,7 +11,7 @@ namespace lockgraph::table {
 // The low bits of a request's id say which counter it came from: a partition's, or the one for
 // waits.
 constexpr std::uint64_t kIdLanes = 128;
-static_assert(kPartitions < kIdLanes);
+static_assert(kPartitions < kIdLanes && sizeof(Resource) % kGrain == 0);
 
 inline bool HasTokens(const Actor& actor, const Partition& partition) {
   return partition.requests < actor.header().token_ceiling.load(std::memory_order_relaxed);
@@ -40,25 +40,19 @@ inline bool HasTokens(const Actor& actor, const Partition& partition) {
   if (txn.retrying) actor.Set(txn.retrying, false);
 }
 
-[[gnu::always_inline]] inline const Resource& AddResource(Actor& actor, const Key& key) {
-  const auto resources = ResourcesOf(actor, key.partition);
-  resources.MakeRoom();
-  auto& resource = New<Resource>(actor, key.partition.arena, key.name.size());
+// These two fill a record that is new or spare, and link it in.
+[[gnu::always_inline]] inline void FillResource(Actor& actor, Resource& resource, const Key& key) {
   resource.site = key.site;
   resource.name_size = static_cast<std::uint32_t>(key.name.size());
   CopyBytes(reinterpret_cast<char*>(&resource + 1), key.name);
-  resources.Insert(resource, key.hash);
-  return resource;
+  ResourcesOf(actor, key.partition).Insert(resource, key.hash);
 }
 
-[[gnu::always_inline]] inline Request& AddRequest(Actor& actor, const Txn& txn, const Key& key,
-                                                  const Resource& resource, Mode mode,
-                                                  Scope scope) {
+[[gnu::always_inline]] inline void FillRequest(Actor& actor, Request& request, const Txn& txn,
+                                               const Key& key, Mode mode, Scope scope) {
   const std::int64_t now_us = os::WallUs();
-  auto& request = New<Request>(actor, key.partition.arena);
-  const auto lane = static_cast<std::uint64_t>(&key.partition - actor.header().partitions.data());
-  request.id = static_cast<RequestId>(++key.partition.requests) * kIdLanes + lane;
-  request.resource = actor.RefOf(resource);
+  request.id =
+      static_cast<RequestId>(++key.partition.requests) * kIdLanes + PartitionIndex(key.hash);
   request.txn = actor.RefOf(txn);
   request.since_us = now_us;
   request.stored_mode = mode;
@@ -66,44 +60,78 @@ inline bool HasTokens(const Actor& actor, const Partition& partition) {
   BeginIfIdle(actor, txn, key.site, now_us);
   RequestsOf(actor, txn).AppendNew(request);
   actor.Add(txn.request_count, 1);
+}
+
+inline const Resource& AddResource(Actor& actor, const Key& key) {
+  ResourcesOf(actor, key.partition).MakeRoom();
+  auto& resource = New<Resource>(actor, key.partition.arena, key.name.size());
+  FillResource(actor, resource, key);
+  return resource;
+}
+
+inline Request& AddRequest(Actor& actor, const Txn& txn, const Key& key, const Resource& resource,
+                           Mode mode, Scope scope) {
+  auto& request = New<Request>(actor, key.partition.arena);
+  request.resource = actor.RefOf(resource);
+  FillRequest(actor, request, txn, key, mode, scope);
   return request;
 }
 
-[[gnu::always_inline]] inline void DeleteRequest(Actor& actor, const Txn& txn,
-                                                 const Partition& partition,
+[[gnu::always_inline]] inline void UnlinkFromTxn(Actor& actor, const Txn& txn,
                                                  const Request& request) {
   RequestsOf(actor, txn).Remove(request);
   actor.Add(txn.request_count, -1);
-  Delete(actor, partition.arena, request);
 }
 
-[[gnu::always_inline]] inline void DeleteResource(Actor& actor, const Partition& partition,
-                                                  const Resource& resource) {
-  ResourcesOf(actor, partition).Remove(resource);
-  Delete(actor, partition.arena, resource, resource.name().size());
+// A resource with room for the name, and its one holder, neither of them filled.
+[[gnu::noinline]] inline Resource& NewLonePair(Actor& actor, const Key& key) {
+  auto& resource = New<Resource>(actor, key.partition.arena, key.name.size());
+  auto& request = New<Request>(actor, key.partition.arena);
+  request.resource = actor.RefOf(resource);
+  request.in_queue.prev = resource.holders.first = actor.RefOf(request);
+  return resource;
+}
+
+[[gnu::noinline]] inline void DeleteSpare(Actor& actor, const Partition& partition) {
+  const Resource& spare = actor[partition.spare];
+  Delete(actor, partition.arena, actor[spare.holders.first]);
+  Delete(actor, partition.arena, spare, spare.name().size());
+  actor.Set(partition.spare, {});
 }
 
 // The name must have no resource, and the partition must have tokens.
 [[gnu::always_inline]] inline const Request& AddLoneHold(Actor& actor, const Txn& txn,
                                                          const Key& key, Mode mode, Scope scope) {
-  const Resource& resource = AddResource(actor, key);
-  Request& request = AddRequest(actor, txn, key, resource, mode, scope);
-  request.token = ++key.partition.last_token;
-  // Both records are new, so their links need no undoing.
-  request.in_queue.prev = const_cast<Resource&>(resource).holders.first = actor.RefOf(request);
+  const Partition& partition = key.partition;
+  ResourcesOf(actor, partition).MakeRoom();
+  const Resource* spare = actor.Find(partition.spare);
+  const bool fits =
+      spare != nullptr && GrainsFor(spare->name().size()) == GrainsFor(key.name.size());
+  // Filling it changes nothing that a spare must have, so that needs no undoing.
+  if (fits) actor.Set(partition.spare, {});
+  Resource& resource = fits ? const_cast<Resource&>(*spare) : NewLonePair(actor, key);
+  auto& request = const_cast<Request&>(actor[resource.holders.first]);
+  FillResource(actor, resource, key);
+  FillRequest(actor, request, txn, key, mode, scope);
+  request.token = ++partition.last_token;
   return request;
 }
 
 inline bool IsLone(const Actor& actor, const Resource& resource, const Request& hold) {
-  return hold.in_queue.prev == actor.RefOf(hold) && resource.waiters.empty() && !hold.mirror;
+  return hold.in_queue.prev == actor.RefOf(hold) && resource.waiters.empty() && !hold.mirror &&
+         hold.count == 1;
 }
 
-// Leaves the step open.
+// The step must end before anything else is added.
 [[gnu::always_inline]] inline void RemoveLoneHold(Actor& actor, const Txn& txn,
                                                   const Partition& partition,
                                                   const Resource& resource, const Request& hold) {
-  DeleteRequest(actor, txn, partition, hold);
-  DeleteResource(actor, partition, resource);
+  UnlinkFromTxn(actor, txn, hold);
+  ResourcesOf(actor, partition).Remove(resource);
+  if (partition.spare) [[unlikely]] {
+    DeleteSpare(actor, partition);
+  }
+  actor.Set(partition.spare, actor.RefOf(resource));
 }
 
 }  // namespace lockgraph::table
