@@ -43,6 +43,7 @@ class SideFileView {
     for (std::uint32_t page = 0; page < header().pages_made; ++page) {
       records += reinterpret_cast<const table::Page*>(base_ + PageOffset(page))->use.records;
     }
+    for (const table::Partition& each : header().partitions) records -= each.spare ? 2 : 0;
     return records;
   }
 
