@@ -38,6 +38,7 @@ class Bank:
         cluster.wait_until_joined()
         (self.folder / "ledger").write_bytes(bytes(LEDGER.size))
         self.hired = 0
+        self.paused = None
         self.tellers = [[self.hire(host) for _ in range(TELLERS_ON_HOST)] for host in self.hosts]
 
     def start_server(self, index):
@@ -61,6 +62,9 @@ class Bank:
     def supervise(self):
         """Does the work of systemd and of an operator."""
         for host in self.hosts:
+            # Its agent may have been paused with a latch, which only this thread can end.
+            if host is self.paused:
+                continue
             if host.agent.popen.poll() == NO_SERVER:
                 host.agent.start()
             for txn in host.db.column("""SELECT txn FROM lock_transactions
@@ -95,10 +99,12 @@ class Bank:
 
     @contextlib.contextmanager
     def agent_paused(self, index):
-        self.hosts[index].agent.signal(signal.SIGSTOP)
+        self.paused = self.hosts[index]
+        self.paused.agent.signal(signal.SIGSTOP)
         self.work_for(LEASE_S)
         yield
-        self.hosts[index].agent.signal(signal.SIGCONT)
+        self.paused.agent.signal(signal.SIGCONT)
+        self.paused = None
 
     @contextlib.contextmanager
     def teller_killed(self, index):
