@@ -82,11 +82,12 @@ class TwoHosts {
   // Few different ranks, so that they are often equal.
   Rank FreshRank() { return {.seat = static_cast<std::int64_t>(random_() % 2)}; }
 
-  // As after a reboot.
+  // As after a reboot. The newcomer may have eaten elsewhere before it declares the conflict.
   void Replace(std::size_t side) {
     Step(side, [&](EdgeEnd& end) {
       end = {.diner = {.rank = FreshRank(), .missing = 1},
              .pact = {.id = static_cast<std::uint64_t>(++numbers_), .yields_on_tie = side == 0}};
+      end.diner.rank.clock = static_cast<std::int64_t>(random_() % 2 * (random_() % 20));
       SeekTwin(end, ++numbers_);
     });
   }
