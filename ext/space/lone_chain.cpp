@@ -54,12 +54,13 @@ bool ReapRing(Session& session, const std::vector<const Request*>& ring) {
 void BreakRing(Session& session, Method method, std::vector<const Request*>& ring) {
   const std::int64_t started_ns = os::MonotonicNs();
   const VictimPolicy policy = session.header().settings.victim;
-  std::ranges::rotate(ring, std::ranges::max_element(
-                                ring,
-                                [&](const VictimKey& left, const VictimKey& right) {
-                                  return IsFavoured(policy, left, right);
-                                },
-                                [&](const Request* wait) { return KeyOfWait(session, *wait); }));
+  const auto victim = std::ranges::max_element(
+      ring,
+      [&](const VictimKey& left, const VictimKey& right) {
+        return IsFavoured(policy, left, right);
+      },
+      [&](const Request* wait) { return KeyOfWait(session, *wait); });
+  std::rotate(ring.begin(), victim, ring.end());
   Deadlock deadlock = {.method = method};
   for (std::size_t index = 0; index < ring.size(); ++index) {
     const Resource& resource = session[ring[index]->resource];
