@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "core/flag.h"
+
 namespace lockgraph {
 
 enum class Appetite : std::uint8_t { kThinking, kHungry, kEating };
@@ -46,11 +48,11 @@ struct HalfEdge {
   std::int64_t moves = 0;
   // The fork is dirty from this meal on, so that a meal dirties all of them with one store.
   std::int64_t dirty_from = 0;
-  bool fork = false;
+  Flag fork = false;
   // The request token. With the fork, the neighbour has asked. With neither, this side has.
-  bool token = false;
+  Flag token = false;
   // The neighbour may not have had this side's latest note.
-  bool unheard = false;
+  Flag unheard = false;
 
   bool operator==(const HalfEdge&) const = default;
 };
@@ -66,11 +68,11 @@ struct Pact {
   Rank rank;
   Rank their_rank;
   // Decides between equal ranks, and is true in exactly one of the two halves.
-  bool yields_on_tie = false;
-  bool offered = false;
-  bool laid = false;
+  Flag yields_on_tie = false;
+  Flag offered = false;
+  Flag laid = false;
   // The twin has vanished without a goodbye.
-  bool lost = false;
+  Flag lost = false;
 
   bool operator==(const Pact&) const = default;
 };

@@ -29,7 +29,7 @@ ForkRow ReadFork(Session& session, const Half& either) {
   const Half& a = either.first ? either : twin;
   const Half& b = either.first ? twin : either;
   const bool in_flight = !a.state.fork && !b.state.fork;
-  const bool with_a = in_flight ? a.state.moves < b.state.moves : a.state.fork;
+  const bool with_a = in_flight ? a.state.moves < b.state.moves : bool{a.state.fork};
   const Half& holder = with_a ? a : b;
   return {a.state.edge,
           std::string(session[a.owner].name.view()),

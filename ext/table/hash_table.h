@@ -4,30 +4,18 @@
 #include <cstdint>
 #include <string_view>
 
-#include "core/short_bytes.h"
+#include "core/hash.h"
 #include "table/heap.h"
 
 namespace lockgraph::table {
 
-inline std::uint64_t Fold(std::uint64_t left, std::uint64_t right) {
-  __extension__ using Wide = unsigned __int128;
-  const Wide product = static_cast<Wide>(left) * right;
-  return static_cast<std::uint64_t>(product >> 64) ^ static_cast<std::uint64_t>(product);
-}
-
-// Both mix in the file's seed, so that no fixed set of names always shares a bucket. They are our
-// own, as every process must agree whichever C++ library it has.
+// Both mix in the file's seed, so that no fixed set of names always shares a bucket.
 inline std::uint64_t Hash(const Header& header, std::uint64_t number) {
-  return Fold(Fold(number ^ header.hash_seed, 0x9e3779b97f4a7c15U), 0xd1b54a32d192ed03U);
+  return HashNumber(header.hash_seed, number);
 }
 [[gnu::always_inline]] inline std::uint64_t Hash(const Header& header, std::string_view bytes,
                                                  std::uint64_t salt = 0) {
-  std::uint64_t state = header.hash_seed + (salt << 16) + bytes.size();
-  ForEachWord(bytes.size(), [&]<typename Word>(std::size_t offset, Word word) {
-    std::memcpy(&word, bytes.data() + offset, sizeof word);
-    state = Fold(state ^ word, 0x9e3779b97f4a7c15U) + header.hash_seed;
-  });
-  return Fold(state, 0xd1b54a32d192ed03U);
+  return HashBytes(header.hash_seed, bytes, salt);
 }
 
 // A hash table in the side file whose records are chained through the member `kLink`.

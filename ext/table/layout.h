@@ -101,7 +101,7 @@ struct Site {
   SiteState state = SiteState::kAbsent;
   HostId host = kThisHost;
   // As its host last told.
-  mutable bool up_there = false;
+  mutable Flag up_there = false;
   Label name;
 };
 
@@ -162,7 +162,7 @@ struct Header {
   mutable std::atomic<std::uint32_t> max_mb;
   mutable std::atomic<std::int64_t> repairs;
   // Someone stopped between two steps, so grants, chores and detection may be owed.
-  mutable std::atomic<bool> unsettled;
+  mutable AtomicFlag unsettled;
   // The transaction on its way into or out of the durable file, and the process that moves it.
   mutable std::atomic<TxnId> transit_txn;
   mutable std::atomic<std::uint64_t> transit_process;

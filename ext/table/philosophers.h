@@ -38,7 +38,7 @@ struct Half {
   Ref<FarEdge> far;
   HalfEdge state;
   // Its owner was named first when the edge was laid.
-  bool first = false;
+  Flag first = false;
 };
 
 // What a half has besides, where its twin is on another host. It outlives the half until the agent
@@ -49,7 +49,7 @@ struct FarEdge {
   Links<FarEdge> in_news;
   Ref<Half> half;
   HostId host = kThisHost;
-  bool has_news = false;
+  Flag has_news = false;
   // The side file in which the neighbour sits.
   std::uint64_t their_table = 0;
   Pact pact;

@@ -11,6 +11,7 @@
 #include <string_view>
 
 #include "core/error.h"
+#include "core/flag.h"
 #include "core/ids.h"
 #include "core/limits.h"
 #include "core/mode.h"
@@ -24,16 +25,6 @@ struct Ref {
 
   explicit operator bool() const { return offset != 0; }
   bool operator==(const Ref&) const = default;
-};
-
-// A bool that damage cannot give a value other than true or false.
-class Flag {
- public:
-  Flag(bool value = false) : byte_(value ? 1 : 0) {}
-  operator bool() const { return byte_ != 0; }
-
- private:
-  std::uint8_t byte_;
 };
 
 // The first record's `prev` is the last one, and the last one's `next` is null.

@@ -5,6 +5,7 @@
 #include <memory>
 #include <new>
 
+#include "core/hash.h"
 #include "os/clock.h"
 #include "os/failure_point.h"
 #include "os/futex.h"
@@ -43,8 +44,8 @@ SideFile::SideFile(const std::optional<os::FileFacts>& database, const Interrupt
     folder_path_ = database->real_path.substr(0, name_start);
     folder_.emplace(folder_path_, O_RDONLY | O_DIRECTORY);
     if (!folder_->valid()) os::FailIo("open the folder", folder_path_);
-    const std::string identity = Concat(database->real_path.substr(name_start), database->inode);
-    folder_byte_ = std::hash<std::string>()(identity) >> 2;
+    folder_byte_ =
+        HashBytes(HashNumber(0, database->inode), database->real_path.substr(name_start)) >> 2;
   }
   Admit(interrupted, restore);
 }

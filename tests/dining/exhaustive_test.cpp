@@ -42,7 +42,8 @@ std::uint64_t Fingerprint(const Party& party) {
     const HalfEdge& half = *party.ends[end].half;
     const bool dirty = protocol::IsDirty(party.diners[party.ends[end].owner], half);
     const bool ahead = half.moves > party.ends[end ^ 1].half->moves;
-    for (const bool bit : {half.fork, half.token, dirty, ahead}) key = key * 2 + (bit ? 1 : 0);
+    for (const bool bit : {bool{half.fork}, bool{half.token}, dirty, ahead})
+      key = key * 2 + (bit ? 1 : 0);
   }
   return key;
 }

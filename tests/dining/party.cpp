@@ -114,7 +114,7 @@ std::string Party::EdgeFault(std::size_t end) const {
 
   // A fork on its way belongs to the side that has yet to count the move.
   const bool in_flight = a.half->moves != b.half->moves;
-  const bool with_a = in_flight ? a.half->moves < b.half->moves : a.half->fork;
+  const bool with_a = in_flight ? a.half->moves < b.half->moves : bool{a.half->fork};
   const End& holder = with_a ? a : b;
   const End& other = with_a ? b : a;
   if (other.half->fork || (in_flight && holder.half->fork)) return "a fork is doubled";
