@@ -100,7 +100,7 @@ class OtherHost {
         while (const auto letter = channel_->TakeLetter()) wire::DecodeLetter(*letter);
       }
       while (auto frame = channel_->NextFrame(os::BootNs(), protocol::kMaxFrameBytes, true)) {
-        frame->host = "b";
+        frame->host = std::string("b");
         last_frame_ = *frame;
         agent_.OnPacket(wire::EncodePacket(*frame));
         spoke = true;
