@@ -6,6 +6,7 @@
 #include "space/reaper.h"
 #include "space/remote.h"
 #include "space/sites.h"
+#include "space/sql_transaction.h"
 #include "table/requests.h"
 
 namespace lockgraph::space {
@@ -13,9 +14,7 @@ namespace {
 
 enum class Released : std::uint8_t { kYes, kNotHeld, kNeedsGraphLatch };
 
-bool HasLostHolds(const Txn& own) {
-  return own.abort_cause == Cause::kKilled || own.abort_cause == Cause::kLeaseLost;
-}
+bool HasLostHolds(const Txn& own) { return TakesHolds(own.abort_cause); }
 
 [[gnu::always_inline]] inline const Request* FindHold(Session& session, const Resource& resource,
                                                       const HoldSpec& wanted) {

@@ -11,8 +11,6 @@ Cause UntoldAbort(Session& session) {
   return table::Latched(session, session.slot().latch, [&] { return session.own().abort_cause; });
 }
 
-bool TakesHolds(Cause cause) { return cause == Cause::kKilled || cause == Cause::kLeaseLost; }
-
 // Where the abort came just too late to be seen, `release` is told of it, and the session keeps it.
 template <typename Body>
 void UnlessHoldsAreGone(Session& session, Body&& release) {

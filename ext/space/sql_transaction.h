@@ -6,6 +6,11 @@
 
 namespace lockgraph::space {
 
+// Whether such an abort takes holds from under running code.
+constexpr bool TakesHolds(Cause cause) {
+  return cause == Cause::kKilled || cause == Cause::kLeaseLost;
+}
+
 // May this connection commit? Raises the abort that says no, as often as it is asked.
 void CheckMayCommit(Session& session);
 

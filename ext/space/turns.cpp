@@ -5,11 +5,11 @@
 namespace lockgraph::space {
 namespace {
 
-// Needs the slot's latch. Tokens of different names can be equal, so the scope matters too.
-const Request* NewestTurn(Session& session, Token token) {
+// Needs the slot's latch.
+const Request* NewestTurn(Session& session, std::string_view name) {
   const Request* last = table::RequestsOf(session, session.own()).Last();
-  const bool is_turn = last != nullptr && last->scope == Scope::kFileLock && last->token == token &&
-                       last->count == 1;
+  const bool is_turn = last != nullptr && last->scope == Scope::kFileLock && last->count == 1 &&
+                       session[last->resource].name() == name;
   return is_turn && session.own().abort_cause == Cause::kNone ? last : nullptr;
 }
 
@@ -26,10 +26,10 @@ bool IsAwaited(Session& session, const Request& turn, bool with_notice) {
 
 }  // namespace
 
-bool Park(Session& session, Token token, std::int64_t until_ns, Parking parking) {
+bool Park(Session& session, std::string_view name, std::int64_t until_ns, Parking parking) {
   const Slot& slot = session.slot();
   const bool parked = table::Latched(session, slot.latch, [&] {
-    const Request* turn = NewestTurn(session, token);
+    const Request* turn = NewestTurn(session, name);
     if (turn == nullptr) return false;
     if (parking != Parking::kAlways &&
         (session.own().request_count != 1 ||
@@ -44,10 +44,10 @@ bool Park(Session& session, Token token, std::int64_t until_ns, Parking parking)
   return parked;
 }
 
-bool Unpark(Session& session, Token token) {
+bool Unpark(Session& session, std::string_view name) {
   const Slot& slot = session.slot();
   return table::Latched(session, slot.latch, [&] {
-    const Request* turn = NewestTurn(session, token);
+    const Request* turn = NewestTurn(session, name);
     if (turn == nullptr || slot.given_up != turn->id) return false;
     slot.given_up = 0;
     slot.parked_until_ns = 0;

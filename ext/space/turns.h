@@ -5,6 +5,7 @@
 // release it later, so a parked hold counts as given up: once its time is over, anyone removes it.
 
 #include <cstdint>
+#include <string_view>
 
 #include "space/session.h"
 
@@ -24,11 +25,11 @@ enum class Parking : std::uint8_t {
   kIfAwaitedWithNotice,
 };
 
-// Parks the connection's newest hold, where that is a turn with this token. Says whether it did.
-bool Park(Session& session, Token token, std::int64_t until_ns, Parking parking);
+// Parks the connection's newest hold, where that is a turn at this name. Says whether it did.
+bool Park(Session& session, std::string_view name, std::int64_t until_ns, Parking parking);
 
 // Says whether the parked turn was still there. Any other lock call in between gives it up.
-bool Unpark(Session& session, Token token);
+bool Unpark(Session& session, std::string_view name);
 
 inline bool IsParked(const Slot& slot) {
   // A container may count time from another start.

@@ -13,10 +13,11 @@ namespace {
   const std::string_view name = call.Name(0);
   const std::int64_t timeout_ns = call.Timeout(1, default_ns);
   const Mode mode = call.OptionalMode(2).value_or(Mode::kX);
-  space::Session& session = call.connection().session(timeout_ns);
+  Transaction& transaction = call.connection().transaction();
+  space::Session* session = transaction.SessionWithin(timeout_ns, on_timeout);
+  if (session == nullptr) return call.Return(Token{0});
   const space::LockSpec lock = {name, call.Site(3), mode, scope};
-  const Token token =
-      call.connection().transaction().AcquireOrAbort(session, lock, timeout_ns, on_timeout);
+  const Token token = transaction.AcquireOrAbort(*session, lock, timeout_ns, on_timeout);
   token != space::kAbortedToken ? call.Return(token) : call.ReturnToldAbort();
 }
 

@@ -44,10 +44,18 @@ bool Transaction::TryEnlist(space::Session& session) {
   }
 }
 
-void Transaction::AfterAbort() noexcept {
+void Transaction::AfterUnsaidAbort(const space::Session& session) {
+  owes_abort_ |= asked_for_lasting_holds_ && space::TakesHolds(session.own().told_cause);
+}
+
+void Transaction::ForgetSaidAbort(space::Session& session) const {
+  if (!owes_abort_) session.ForgetToldAbort();
+}
+
+void Transaction::BindToAbort() noexcept {
   connection_.IfJoined([&](space::Session& session) {
     if (!session.told_abort || enlistment_.enlisted()) return;
-    if (!IsOpen() || !TryEnlist(session)) session.ForgetToldAbort();
+    if (!IsOpen() || !TryEnlist(session)) ForgetSaidAbort(session);
   });
 }
 
@@ -82,6 +90,7 @@ void Transaction::OnRollbackTo(int level) noexcept {
 }
 
 void Transaction::OnCommitting() {
+  owes_abort_ = false;
   if (connection_.HasJoined()) space::CheckMayCommit(connection_.session());
   os::FailurePoint("commit.allowed");
 }
@@ -90,7 +99,7 @@ void Transaction::OnEnd(bool committed) noexcept {
   os::FailurePoint("transaction.ended");
   ForgetFrom(0);
   unfinished_ = !connection_.IfJoined([&](space::Session& session) {
-    session.ForgetToldAbort();
+    ForgetSaidAbort(session);
     space::GiveBackAll(session);
     if (!committed) space::ClearAbortAtRollback(session, had_lasting_holds_);
   });

@@ -19,24 +19,44 @@ class Transaction final : Enlistment::Listener {
 
   Enlistment& enlistment() { return enlistment_; }
 
+  // Null where a stopped process keeps it out of reach, and the caller asked for no error.
+  space::Session* SessionWithin(std::int64_t timeout_ns, space::OnTimeout on_timeout) {
+    try {
+      return &connection_.session(timeout_ns);
+    } catch (const Error& error) {
+      if (error.cause() != Cause::kTimeout || on_timeout == space::OnTimeout::kRaise) throw;
+      return nullptr;
+    }
+  }
+
   // These two are their namesakes in space/, for an SQL function, in either scope.
   Token Acquire(const space::LockSpec& lock, std::int64_t timeout_ns, space::OnTimeout on_timeout) {
-    space::Session& session = connection_.session(timeout_ns);
-    const Token token = AcquireOrAbort(session, lock, timeout_ns, on_timeout);
-    if (token == space::kAbortedToken) RaiseToldAbort(session);
+    space::Session* session = SessionWithin(timeout_ns, on_timeout);
+    if (session == nullptr) return 0;
+    const Token token = AcquireOrAbort(*session, lock, timeout_ns, on_timeout);
+    if (token == space::kAbortedToken) RaiseToldAbort(*session);
     return token;
   }
   Token AcquireOrAbort(space::Session& session, const space::LockSpec& lock,
                        std::int64_t timeout_ns, space::OnTimeout on_timeout) {
     session.own().rows = sqlite3_total_changes64(connection_.db());
+    asked_for_lasting_holds_ |= lock.scope == Scope::kConnection;
     if (lock.scope == Scope::kConnection && !unfinished_ && !session.told_abort && !IsOpen()) {
       return space::AcquireOrAbort(session, lock, timeout_ns, on_timeout);
     }
     return AcquireWithin(session, lock, timeout_ns, on_timeout);
   }
 
-  // Call once an abort has been raised. An open transaction can then no longer commit.
-  void AfterAbort() noexcept;
+  // Call once an abort has been raised.
+  void AfterAbort() noexcept {
+    owes_abort_ = false;
+    BindToAbort();
+  }
+  // Call where SQLite will show the abort only as "database is locked", which applications retry.
+  // One that may have taken lasting holds is then kept until it has been raised.
+  void AfterUnsaidAbort(const space::Session& session);
+  // An open transaction can no longer commit after this.
+  void BindToAbort() noexcept;
 
  private:
   struct Taken {
@@ -55,6 +75,7 @@ class Transaction final : Enlistment::Listener {
                       space::OnTimeout on_timeout);
   void Enlist(space::Session& session);
   bool TryEnlist(space::Session& session);
+  void ForgetSaidAbort(space::Session& session) const;
   void ForgetFrom(int level) noexcept;
 
   void OnSavepoint(int level) override;
@@ -71,6 +92,8 @@ class Transaction final : Enlistment::Listener {
   // The holds taken since the first of them.
   std::vector<Taken> taken_;
   bool had_lasting_holds_ = false;
+  bool asked_for_lasting_holds_ = false;
+  bool owes_abort_ = false;
   // Holds may be left from a transaction whose end was missed, or could not reach the table.
   bool unfinished_ = false;
 };

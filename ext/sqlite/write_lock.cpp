@@ -6,7 +6,6 @@
 #include "os/futex.h"
 #include "space/acquire.h"
 #include "space/sql_transaction.h"
-#include "space/turns.h"
 #include "store/database.h"
 
 namespace lockgraph::sqlite {
@@ -24,19 +23,53 @@ std::string WriteLockName(sqlite3* db, const char* schema) {
   return path.empty() ? "" : "sqlite:write:" + path;
 }
 
+void Turn::Begin(bool granted) {
+  state_ = granted ? State::kHeld : State::kNone;
+  ends_ns_ = os::DeadlineAfter(space::kTurnNs);
+  gave_notice_ = false;
+}
+
+bool Turn::Resume() {
+  if (parked()) state_ = space::Unpark(connection_.session(), name_) ? State::kHeld : State::kNone;
+  return held();
+}
+
+void Turn::ParkForRetry() noexcept {
+  ParkOrEnd(os::DeadlineAfter(space::kLongestParkingNs), space::Parking::kAlways);
+}
+
+void Turn::ParkForNextWrite() noexcept {
+  if (os::MonotonicNs() >= ends_ns_) return End();
+  ParkOrEnd(ends_ns_, std::exchange(gave_notice_, true) ? space::Parking::kIfAwaited
+                                                        : space::Parking::kIfAwaitedWithNotice);
+}
+
+void Turn::ParkOrEnd(std::int64_t until_ns, space::Parking parking) noexcept {
+  if (!held()) return;
+  connection_.IfJoined([&](space::Session& session) {
+    if (space::Park(session, name_, until_ns, parking)) state_ = State::kParked;
+  });
+  End();
+}
+
+void Turn::End() noexcept {
+  const auto give_back = [&](space::Session& session) {
+    space::GiveBack(session, {name_, {}, Mode::kX, Scope::kFileLock});
+  };
+  if (held() && connection_.IfJoined(give_back)) state_ = State::kNone;
+}
+
 WriteTurn::WriteTurn(Connection& connection, const char* schema, std::int64_t timeout_ns,
                      TurnMemory& memory)
     : connection_(connection), memory_(memory) {
   if (sqlite3_txn_state(connection.db(), schema) != SQLITE_TXN_NONE) return;
-  name_ = WriteLockName(connection.db(), schema);
-  if (name_.empty()) return;
+  std::string name = WriteLockName(connection.db(), schema);
+  if (name.empty()) return;
+  if (!memory.turn || memory.turn->name() != name) memory.turn.emplace(connection, std::move(name));
+  turn_ = &*memory.turn;
   const bool is_short = os::MonotonicNs() - memory.write_ended_ns < kBurstGapNs;
   memory.short_gaps = is_short ? std::min(memory.short_gaps + 1, kGapsOfBurst) : 0;
-  if (memory.token != 0 && space::Unpark(connection.session(), memory.token)) return;
-  memory.token = 0;
-  Await(timeout_ns);
-  memory.turn_ends_ns = os::DeadlineAfter(space::kTurnNs);
-  memory.gave_notice = false;
+  if (!turn_->Resume()) Await(timeout_ns);
 }
 
 void WriteTurn::Await(std::int64_t timeout_ns) {
@@ -44,9 +77,9 @@ void WriteTurn::Await(std::int64_t timeout_ns) {
   for (;;) {
     space::Session& session = connection_.session();
     try {
-      memory_.token = space::Acquire(session, {name_, {}, Mode::kX, Scope::kFileLock}, timeout_ns,
-                                     space::OnTimeout::kRaise);
-      return;
+      space::Acquire(session, {turn_->name(), {}, Mode::kX, Scope::kFileLock}, timeout_ns,
+                     space::OnTimeout::kRaise);
+      return turn_->Begin(true);
     } catch (const Error& error) {
       // Under wait-die and wound-wait, one that holds nothing can simply ask again.
       const bool prevented = error.cause() == Cause::kDied || error.cause() == Cause::kWounded;
@@ -57,7 +90,7 @@ void WriteTurn::Await(std::int64_t timeout_ns) {
     }
     session.ForgetToldAbort();
     if (store::IsInterrupted(connection_.db())) {
-      Fail(Cause::kInterrupted, "gave up waiting for ", Quote(name_));
+      Fail(Cause::kInterrupted, "gave up waiting for ", Quote(turn_->name()));
     }
     os::Sleep(kBurstGapNs);
     if (deadline_ns != os::kForeverNs) {
@@ -67,20 +100,8 @@ void WriteTurn::Await(std::int64_t timeout_ns) {
 }
 
 WriteTurn::~WriteTurn() {
-  if (name_.empty()) return;
-  const bool in_burst =
-      memory_.short_gaps == kGapsOfBurst && os::MonotonicNs() < memory_.turn_ends_ns;
-  connection_.IfJoined([&](space::Session& session) {
-    if (in_burst && space::Park(session, memory_.token, memory_.turn_ends_ns,
-                                std::exchange(memory_.gave_notice, true)
-                                    ? space::Parking::kIfAwaited
-                                    : space::Parking::kIfAwaitedWithNotice)) {
-      return;
-    }
-    memory_.token = 0;
-    memory_.gave_notice = false;
-    space::GiveBack(session, {name_, {}, Mode::kX, Scope::kFileLock});
-  });
+  if (turn_ == nullptr) return;
+  memory_.short_gaps == kGapsOfBurst ? turn_->ParkForNextWrite() : turn_->End();
   memory_.write_ended_ns = os::MonotonicNs();
 }
 

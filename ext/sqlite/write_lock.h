@@ -3,8 +3,11 @@
 // SQLite's write lock on a database file, as a name in the lock table.
 
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <utility>
 
+#include "space/turns.h"
 #include "sqlite/connection.h"
 
 namespace lockgraph::sqlite {
@@ -12,15 +15,44 @@ namespace lockgraph::sqlite {
 // `sqlite:write:<file>`, or empty where the schema is not a file.
 std::string WriteLockName(sqlite3* db, const char* schema);
 
-// What one WriteTurn leaves for the next. A connection that writes in a burst parks its turn in
-// between, as space/turns.h describes.
+// A connection's turn at one file's write lock. Between writes it may be parked, as space/turns.h
+// describes.
+class Turn {
+ public:
+  Turn(Connection& connection, std::string name)
+      : connection_(connection), name_(std::move(name)) {}
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] bool held() const { return state_ == State::kHeld; }
+  // Others may have removed it since.
+  [[nodiscard]] bool parked() const { return state_ == State::kParked; }
+
+  // Call with the result of asking for the name, in mode X and Scope::kFileLock.
+  void Begin(bool granted);
+  // Takes it up again if it is parked and still there. Returns whether it is held.
+  bool Resume();
+  // Each of these leaves it held only where the table is out of reach.
+  void ParkForRetry() noexcept;
+  void ParkForNextWrite() noexcept;
+  void End() noexcept;
+
+ private:
+  enum class State : std::uint8_t { kNone, kHeld, kParked };
+
+  void ParkOrEnd(std::int64_t until_ns, space::Parking parking) noexcept;
+
+  Connection& connection_;
+  std::string name_;
+  State state_ = State::kNone;
+  std::int64_t ends_ns_ = 0;
+  bool gave_notice_ = false;
+};
+
+// What one WriteTurn leaves for the next.
 struct TurnMemory {
-  // 0 unless it is held or parked.
-  Token token = 0;
-  std::int64_t turn_ends_ns = 0;
+  std::optional<Turn> turn;
   std::int64_t write_ended_ns = 0;
   int short_gaps = 0;
-  bool gave_notice = false;
 };
 
 // Holds the connection's turn to write a schema for one scope, whether or not it has called
@@ -42,8 +74,8 @@ class WriteTurn {
 
   Connection& connection_;
   TurnMemory& memory_;
-  // Empty where no turn was taken.
-  std::string name_;
+  // Null where no turn was taken.
+  Turn* turn_ = nullptr;
 };
 
 }  // namespace lockgraph::sqlite

@@ -5,7 +5,6 @@
 #include "os/failure_point.h"
 #include "os/futex.h"
 #include "space/sql_transaction.h"
-#include "space/turns.h"
 #include "sqlite/transaction.h"
 #include "sqlite/write_lock.h"
 #include "store/database.h"
@@ -33,26 +32,23 @@ class WriteQueue::File final : public FileWatch {
       : FileWatch(file, is_writing),
         queue_(queue),
         connection_(queue.connection_),
-        write_name_(WriteLockName(connection_.db(), schema)),
+        turn_(connection_, WriteLockName(connection_.db(), schema)),
         read_name_("sqlite:read:" + DatabasePath(connection_.db(), schema)) {}
 
   // A timeout of 0 only tries.
   bool TakeTurn(std::int64_t timeout_ns) {
-    turn_ = Take(write_name_, Mode::kX, timeout_ns);
-    has_turn_ = turn_ != 0;
-    turn_ends_ns_ = os::DeadlineAfter(space::kTurnNs);
-    gave_notice_ = false;
-    return has_turn_;
+    turn_.Begin(Take(turn_.name(), Mode::kX, timeout_ns) != 0);
+    return turn_.held();
   }
 
   // The busy handler is about to send SQLite round again. Should that fail on the way, nothing
   // would tell us, so the turn waits parked.
   void ExpectRetry() {
     is_retry_ = true;
-    if (has_turn_ && !Park(os::DeadlineAfter(space::kLongestParkingNs), space::Parking::kAlways)) {
-      EndTurn();
-    }
+    turn_.ParkForRetry();
   }
+
+  [[nodiscard]] bool is_parked() const { return turn_.parked(); }
 
   bool AwaitCommit(std::int64_t timeout_ns) {
     if (Take(read_name_, Mode::kS, timeout_ns) == 0) return false;
@@ -64,8 +60,11 @@ class WriteQueue::File final : public FileWatch {
   Token Take(std::string_view name, Mode mode, std::int64_t timeout_ns) {
     space::Session& session = connection_.session();
     session.own().rows = sqlite3_total_changes64(connection_.db());
-    return space::Acquire(session, {name, {}, mode, Scope::kFileLock}, timeout_ns,
-                          space::OnTimeout::kReturnZero);
+    const Token token = space::AcquireOrAbort(session, {name, {}, mode, Scope::kFileLock},
+                                              timeout_ns, space::OnTimeout::kReturnZero);
+    if (token != space::kAbortedToken) return token;
+    connection_.transaction().AfterUnsaidAbort(session);
+    RaiseToldAbort(session);
   }
 
   // Returns false where the table is out of reach. The next write then tries again.
@@ -75,26 +74,13 @@ class WriteQueue::File final : public FileWatch {
     });
   }
 
-  void EndTurn() noexcept { has_turn_ = has_turn_ && !GiveBack(write_name_, Mode::kX); }
-
-  bool Park(std::int64_t until_ns, space::Parking parking) noexcept {
-    connection_.IfJoined([&](space::Session& session) {
-      has_turn_ = !space::Park(session, turn_, until_ns, parking);
-    });
-    if (!has_turn_) queue_.parked_ = this;
-    return !has_turn_;
-  }
-
   bool MayWrite() {
     queue_.WatchNewFiles();
     if (!is_retry_) {
       const bool is_short = os::MonotonicNs() - write_ended_ns_ < kShortGapNs;
       long_gaps_ = is_short ? 0 : std::min(long_gaps_ + 1, kLongGapsOfIdler);
     }
-    if (std::exchange(queue_.parked_, nullptr) == this) {
-      has_turn_ = space::Unpark(connection_.session(), turn_);
-    }
-    return has_turn_ || TakeTurn(0);
+    return turn_.Resume() || TakeTurn(0);
   }
 
   bool MayShutOutReaders() {
@@ -128,7 +114,7 @@ class WriteQueue::File final : public FileWatch {
     if (status == SQLITE_BUSY && is_retry_) {
       ExpectRetry();
     } else if (status != SQLITE_OK) {
-      EndTurn();
+      turn_.End();
     }
     is_retry_ = false;
   }
@@ -136,34 +122,24 @@ class WriteQueue::File final : public FileWatch {
   void OnWriteEnded() noexcept override {
     if (shuts_out_readers_) shuts_out_readers_ = !GiveBack(read_name_, Mode::kX);
     write_ended_ns_ = os::MonotonicNs();
-    if (has_turn_ && long_gaps_ < kLongGapsOfIdler && write_ended_ns_ < turn_ends_ns_ &&
-        Park(turn_ends_ns_,
-             gave_notice_ ? space::Parking::kIfAwaited : space::Parking::kIfAwaitedWithNotice)) {
-      gave_notice_ = true;
-      return os::FailurePoint("turn.parked");
-    }
-    EndTurn();
+    if (!turn_.held() || long_gaps_ == kLongGapsOfIdler) return turn_.End();
+    turn_.ParkForNextWrite();
+    if (turn_.parked()) os::FailurePoint("turn.parked");
   }
 
   void OnBusyTimeoutPragma() noexcept override { queue_.handler_in_doubt_ = true; }
 
   void OnClosed() noexcept override {
-    if (queue_.parked_ == this) queue_.parked_ = nullptr;
     if (queue_.obstacle_.file == this) queue_.obstacle_ = {};
     std::erase_if(queue_.files_, [this](const auto& file) { return file.get() == this; });
   }
 
   WriteQueue& queue_;
   Connection& connection_;
-  const std::string write_name_;
+  Turn turn_;
   const std::string read_name_;
-  Token turn_ = 0;
-  std::int64_t turn_ends_ns_ = 0;
   std::int64_t write_ended_ns_ = 0;
   int long_gaps_ = kLongGapsOfIdler;
-  // False while it is parked.
-  bool has_turn_ = false;
-  bool gave_notice_ = false;
   bool is_retry_ = false;
   bool shuts_out_readers_ = false;
 };
@@ -238,7 +214,7 @@ bool WriteQueue::OnBusy(int tries) noexcept {
     const bool may_settle = obstacle.lock == FileLock::kShared
                                 ? sqlite3_get_autocommit(connection_.db()) != 0
                                 : obstacle.lock == FileLock::kWrite;
-    if (obstacle.file != nullptr && may_settle) connection_.transaction().AfterAbort();
+    if (obstacle.file != nullptr && may_settle) connection_.transaction().BindToAbort();
   }
   in_handler_ = false;
   return retries;
@@ -251,7 +227,7 @@ bool WriteQueue::Await(const Obstacle& obstacle, int tries) {
   File* file = obstacle.file;
   if (file == nullptr) WatchNewFiles();
   if (file == nullptr || obstacle.lock == FileLock::kExclusive) return Nap();
-  if (obstacle.lock == FileLock::kWrite && parked_ == file) {
+  if (obstacle.lock == FileLock::kWrite && file->is_parked()) {
     file->ExpectRetry();
     return Nap();
   }

@@ -50,7 +50,6 @@ class WriteQueue {
   std::vector<std::unique_ptr<File>> files_;
   // Those in memory or in a shared cache.
   std::vector<const sqlite3_file*> passed_over_;
-  File* parked_ = nullptr;
   Obstacle obstacle_;
   std::int64_t timeout_ns_ = 0;
   std::int64_t deadline_ns_ = 0;

@@ -163,6 +163,7 @@ def test_timeouts_work_while_a_latch_holder_is_stopped(space, db):
     # Its first call also joins the space, which must not take the ten seconds of other calls.
     with raises("timeout", str(stopped.pid)):
         other.finish(timeout_s=9)
+    assert space.process().call("lock_try", "a") == 0
     stopped.resume()
     db.call("lock_release", "a")
     assert stopped.result() > 0

@@ -254,6 +254,27 @@ def test_attached_files_in_opposite_orders(space, new_space, db, attach_first):
         younger.rows(sql)
 
 
+@pytest.mark.parametrize("begin", ["SELECT 1", "BEGIN"])
+def test_a_waiting_writer_that_is_killed_learns_that_its_locks_are_gone(space, db, watcher, begin):
+    [writer] = writers(space, 1)
+    name = writer.call("lock_self")
+    writer.call("lock_acquire", "a")
+    queued(db).rows("BEGIN IMMEDIATE")
+    writer.rows(begin)
+    writer.start("INSERT INTO log VALUES (1)")
+    watcher.wait_for_waiters(1)
+    watcher.call("lock_kill", name)
+    with locked():
+        writer.finish()
+    db.rows("COMMIT")
+    if begin == "BEGIN":
+        writer.rows("ROLLBACK")
+    with raises("killed"):
+        writer.call("lock_acquire", "b")
+    assert writer.call("lock_acquire", "b") > 0
+    writer.rows("INSERT INTO log VALUES (2)")
+
+
 def test_a_wait_can_be_interrupted(space, db):
     waiter = queued(space.connect())
     queued(db).rows("BEGIN IMMEDIATE")
