@@ -70,6 +70,7 @@ class Compare : public Command {
     for (const int accounts : accounts_) {
       bank_.accounts = accounts;
       std::vector<SchemeRecord> records;
+      records.reserve(static_cast<std::size_t>(Method::kNone));
       for (int method = 0; method < static_cast<int>(Method::kNone); ++method) {
         records.push_back({static_cast<Method>(method), accounts});
       }

@@ -31,7 +31,7 @@ struct RoundId {
   std::uint64_t serial = 0;
   SiteId origin = kLocalSite;
 
-  auto operator<=>(const RoundId&) const = default;
+  auto operator<=>(const RoundId&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // `poll`: the coordinator asks for a site's graph.

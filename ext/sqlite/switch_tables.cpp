@@ -111,10 +111,11 @@ void RequireOnlyIsOnChanges(const Device& device, std::size_t place,
                             std::span<sqlite3_value*> columns) {
   bool allowed = sqlite3_value_nochange(columns[kIsOn]) == 0;
   for (const int column : {kDeviceName, kChannel, kReported}) {
-    if (sqlite3_value_nochange(columns[column]) != 0) continue;
+    sqlite3_value* value = columns[static_cast<std::size_t>(column)];
+    if (sqlite3_value_nochange(value) != 0) continue;
     Digits digits;
     const Cell cell = ChannelCell(device, place, column);
-    const Typed given = BytesOf(columns[column], digits);
+    const Typed given = BytesOf(value, digits);
     const auto* number = std::get_if<std::int64_t>(&cell);
     allowed &=
         number != nullptr ? given == Concat(*number) : !device.reported || given == device.name;
