@@ -1,6 +1,7 @@
 """Real NATS servers and agents, each in a process that ends with the test."""
 
 import json
+import os
 import re
 import shutil
 import signal
@@ -42,6 +43,9 @@ class Daemon:
 
     def signal(self, number):
         self.popen.send_signal(number)
+        if number in (signal.SIGSTOP, signal.SIGKILL) and self.popen.returncode is None:
+            # Its other threads run on until each has taken the signal.
+            os.waitid(os.P_PID, self.popen.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
     def kill(self):
         self.popen.kill()
