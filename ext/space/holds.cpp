@@ -14,8 +14,6 @@ namespace {
 
 enum class Released : std::uint8_t { kYes, kNotHeld, kNeedsGraphLatch };
 
-bool HasLostHolds(const Txn& own) { return TakesHolds(own.abort_cause); }
-
 [[gnu::always_inline]] inline const Request* FindHold(Session& session, const Resource& resource,
                                                       const HoldSpec& wanted) {
   const Request* strongest = nullptr;
@@ -32,7 +30,7 @@ bool HasLostHolds(const Txn& own) { return TakesHolds(own.abort_cause); }
                                      bool has_graph_latch) {
   const table::Key key(session.header(), wanted.site.id, wanted.name);
   return table::Latched(session, session.slot().latch, [&] {
-    if (HasLostHolds(session.own())) return Released::kNeedsGraphLatch;
+    if (TakesHolds(session.own().abort_cause)) return Released::kNeedsGraphLatch;
     return table::Latched(session, key.partition.latch, [&] {
       CheckUp(session, wanted.site);
       const Resource* resource = FindResource(session, key);
@@ -61,7 +59,7 @@ bool Release(Session& session, const HoldSpec& hold) {
   const Released released = ReleaseOne(session, hold, false);
   if (released != Released::kNeedsGraphLatch) return released == Released::kYes;
   return UnderGraphLatch(session, [&] {
-    if (HasLostHolds(session.own())) ReportAbort(session);
+    if (TakesHolds(session.own().abort_cause)) ReportAbort(session);
     return ReleaseOne(session, hold, true) == Released::kYes;
   });
 }
@@ -94,7 +92,7 @@ std::int64_t ReleaseAll(Session& session, Scope scope) {
   const Txn& own = session.own();
   std::int64_t released = 0;
   const bool done = table::Latched(session, session.slot().latch, [&] {
-    if (HasLostHolds(own)) return false;
+    if (TakesHolds(own.abort_cause)) return false;
     bool all = true;
     for (const Request& hold : table::RequestsOf(session, own)) {
       if (hold.scope != scope) continue;
@@ -115,7 +113,7 @@ std::int64_t ReleaseAll(Session& session, Scope scope) {
   });
   if (done) return released;
   return released + UnderGraphLatch(session, [&] {
-           if (HasLostHolds(own)) ReportAbort(session);
+           if (TakesHolds(own.abort_cause)) ReportAbort(session);
            return DropHolds(session, own, scope);
          });
 }

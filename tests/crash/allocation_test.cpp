@@ -9,6 +9,7 @@
 #include <optional>
 
 #include "crash/survivor.h"
+#include "environment.h"
 
 namespace {
 
@@ -110,8 +111,8 @@ class Allocation : public testing::TestWithParam<Scenario> {
 
 TEST_P(Allocation, FailureIsAnErrorAndLeavesTheTableWhole) {
   const std::int64_t allocations = CallDuring({});
-  const std::int64_t stride = host::IsExhaustive() ? 1 : allocations / 6 + 1;
-  for (auto first = static_cast<std::int64_t>(host::Seed()) % stride;
+  const std::int64_t stride = environment::IsExhaustive() ? 1 : allocations / 6 + 1;
+  for (auto first = static_cast<std::int64_t>(environment::Seed()) % stride;
        first <= allocations && !HasFailure(); first += stride) {
     CallDuring({.first_refused = first});
     CallDuring({.first_refused = first, .lasts = true});

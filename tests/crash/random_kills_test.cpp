@@ -11,6 +11,7 @@
 #include <optional>
 
 #include "crash/survivor.h"
+#include "environment.h"
 #include "host/teller.h"
 
 namespace lockgraph::crash {
@@ -66,12 +67,12 @@ TEST(RandomKills, LeaveOneHolderRisingTokensAndNoLeak) {
   void* shared = mmap(nullptr, sizeof(host::Ledger), PROT_READ | PROT_WRITE,
                       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   auto& ledger = *new (shared) host::Ledger();
-  std::mt19937_64 random(host::Seed());
+  std::mt19937_64 random(environment::Seed());
   std::int64_t kills = 0;
   {
     std::array<std::optional<TellerProcess>, 4> tellers;
     for (auto& teller : tellers) teller.emplace(database.path(), ledger, random());
-    for (; kills < host::Scaled(100) && !HasFailure(); ++kills) {
+    for (; kills < environment::Scaled(100) && !HasFailure(); ++kills) {
       ASSERT_TRUE(AwaitTransfer(ledger)) << "the tellers hang";
       usleep(static_cast<useconds_t>(random() % 2000));
       tellers.at(random() % tellers.size()).emplace(database.path(), ledger, random());

@@ -13,6 +13,7 @@
 
 #include "crash/survivor.h"
 #include "crash/tracee.h"
+#include "environment.h"
 
 namespace lockgraph::crash {
 namespace {
@@ -111,10 +112,10 @@ class SingleStep : public testing::TestWithParam<Scenario> {
 TEST_P(SingleStep, DeathLeavesTheTableWhole) {
   Trial(GetParam()).ExpectTheScenarioAsItClaims();
   std::int64_t deaths = 0;
-  if (host::IsExhaustive()) {
+  if (environment::IsExhaustive()) {
     while (!KillAfter(deaths + 1, INT64_MAX).finished && !HasFailure()) ++deaths;
   } else {
-    std::mt19937_64 random(host::Seed());
+    std::mt19937_64 random(environment::Seed());
     std::uniform_int_distribution<std::int64_t> draw(1, 120);
     for (std::int64_t budget = 10'000; budget > 0 && !HasFailure(); ++deaths) {
       budget -= KillAfter(draw(random), budget).instructions;

@@ -4,19 +4,14 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <random>
 
 #include "core/error.h"
 #include "dining/party.h"
+#include "environment.h"
 
 namespace lockgraph::testing {
 namespace {
-
-std::uint64_t NumberFromEnvironment(const char* variable, std::uint64_t fallback) {
-  const char* text = std::getenv(variable);
-  return text != nullptr ? std::strtoull(text, nullptr, 10) : fallback;
-}
 
 class Evening {
  public:
@@ -111,8 +106,8 @@ class Evening {
 };
 
 TEST(Dining, RandomSchedulesAreSafeAndFeedEveryone) {
-  const std::uint64_t first = NumberFromEnvironment("LOCKGRAPH_SEED", 1);
-  const std::uint64_t count = NumberFromEnvironment("LOCKGRAPH_SCHEDULES", 3000);
+  const std::uint64_t first = environment::Seed();
+  const std::uint64_t count = environment::Schedules(3000);
   for (std::uint64_t seed = first; seed < first + count; ++seed) {
     ASSERT_EQ(Evening(seed).Run(), "") << "seed " << seed;
   }

@@ -3,12 +3,13 @@
 #include <cstdio>
 #include <random>
 
+#include "environment.h"
 #include "fuzz/fuzz.h"
 
 int main() {
   using namespace lockgraph;
-  std::mt19937_64 random(host::Seed());
-  for (std::int64_t round = 0; round < host::Scaled(300); ++round) {
+  std::mt19937_64 random(environment::Seed());
+  for (std::int64_t round = 0; round < environment::Scaled(300); ++round) {
     std::string bytes(random() % (std::size_t{4} << round % 8), '\0');
     for (char& byte : bytes) byte = static_cast<char>(random());
     try {

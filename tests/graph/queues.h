@@ -1,8 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cstdlib>
-#include <iostream>
 #include <random>
 #include <sstream>
 #include <string>
@@ -12,17 +10,6 @@
 
 // Queues built by hand or at random, and their edges found the slow and obvious way.
 namespace lockgraph::testing {
-
-inline std::uint64_t FromEnvironment(const char* name, std::uint64_t otherwise) {
-  const char* text = std::getenv(name);
-  return text != nullptr ? std::stoull(text) : otherwise;
-}
-
-inline std::uint64_t Seed() {
-  const std::uint64_t seed = FromEnvironment("LOCKGRAPH_SEED", 1);
-  std::cout << "LOCKGRAPH_SEED=" << seed << '\n';
-  return seed;
-}
 
 // A smaller transaction is older.
 inline QueueEntry Entry(RequestId id, TxnId txn, Mode mode = Mode::kX) {

@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "environment.h"
 #include "graph/dot.h"
 #include "graph/queues.h"
 
@@ -85,7 +86,7 @@ TEST(Resolve, ANodeIsRankedByItsNewestWait) {
 }
 
 TEST(Resolve, VictimsAndGroupsMatchTheirDefinitions) {
-  std::mt19937_64 random(Seed());
+  std::mt19937_64 random(environment::Seed());
   for (int round = 0; round < 3000; ++round) {
     const auto queues = RandomQueues(random, true);
     const auto edges = AllEdges(queues);
@@ -122,7 +123,7 @@ TEST(Resolve, VictimsAndGroupsMatchTheirDefinitions) {
 }
 
 TEST(Reorder, LeavesNoCycleAndTurnsOnlyEdgesThatWouldCloseOne) {
-  std::mt19937_64 random(Seed());
+  std::mt19937_64 random(environment::Seed());
   std::size_t turned = 0;
   for (int round = 0; round < 10000; ++round) {
     auto queues = RandomQueues(random, false);

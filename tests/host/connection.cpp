@@ -1,21 +1,10 @@
 #include "host/connection.h"
 
-#include <algorithm>
-#include <cmath>
-#include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
 
 namespace lockgraph::host {
-namespace {
-
-std::string Variable(const char* name, const char* otherwise) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : otherwise;
-}
-
-}  // namespace
 
 Connection::Connection(const std::string& path) {
   sqlite3* opened = nullptr;
@@ -54,21 +43,5 @@ ScratchDatabase::ScratchDatabase()
 }
 
 ScratchDatabase::~ScratchDatabase() { std::filesystem::remove_all(folder_); }
-
-std::uint64_t Seed() {
-  static const std::uint64_t seed = [] {
-    const std::string text = Variable("LOCKGRAPH_SEED", "1");
-    std::fprintf(stderr, "LOCKGRAPH_SEED=%s\n", text.c_str());
-    return std::stoull(text);
-  }();
-  return seed;
-}
-
-std::int64_t Scaled(std::int64_t rounds) {
-  const double scale = std::stod(Variable("LOCKGRAPH_SCALE", "1"));
-  return std::max<std::int64_t>(1, std::llround(static_cast<double>(rounds) * scale));
-}
-
-bool IsExhaustive() { return !Variable("LOCKGRAPH_EXHAUSTIVE", "").empty(); }
 
 }  // namespace lockgraph::host

@@ -52,11 +52,4 @@ class ScratchDatabase {
   std::string folder_;
 };
 
-// LOCKGRAPH_SEED, or 1. It is printed once.
-std::uint64_t Seed();
-// `rounds` times LOCKGRAPH_SCALE.
-std::int64_t Scaled(std::int64_t rounds);
-// Whether LOCKGRAPH_EXHAUSTIVE is set, and not empty.
-bool IsExhaustive();
-
 }  // namespace lockgraph::host

@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "core/prevention.h"
+#include "environment.h"
 #include "graph/queues.h"
 #include "protocol/codec.h"
 #include "simulator/simulation.h"
@@ -120,7 +121,7 @@ TEST_P(Detectors, AbortOnAStaleEdgeOnlyWithoutConfirmation) {
 }
 
 TEST_P(Detectors, RefuseOrSurviveDamagedMessages) {
-  std::mt19937_64 random(Seed());
+  std::mt19937_64 random(environment::Seed());
   World world = RingWorld(3, 3);
   Simulation run(world, GetParam());
   const protocol::Namer names = {[](TxnId) { return "\xff"; }, [](SiteId) { return "s"; }};

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include "core/prevention.h"
+#include "environment.h"
 #include "graph/queues.h"
 #include "simulator/simulation.h"
 
@@ -165,8 +166,8 @@ void RunPreventedSchedule(Method method, std::uint64_t seed, Totals& totals) {
 class Schedules : public ::testing::TestWithParam<Method> {};
 
 TEST_P(Schedules, SatisfyTheOracle) {
-  const std::uint64_t first = Seed();
-  const std::uint64_t count = FromEnvironment("LOCKGRAPH_SCHEDULES", 10000);
+  const std::uint64_t first = environment::Seed();
+  const std::uint64_t count = environment::Schedules(10000);
   const auto run = IsDetector(GetParam()) ? RunSchedule : RunPreventedSchedule;
   Totals totals;
   for (std::uint64_t seed = first; seed < first + count; ++seed) {

@@ -3,11 +3,11 @@
 #include <gtest/gtest.h>
 
 #include <bit>
-#include <cstdlib>
 #include <map>
 #include <random>
 
 #include "core/error.h"
+#include "environment.h"
 #include "switches/encoding.h"
 #include "switches/rules.h"
 
@@ -180,14 +180,9 @@ class Home {
   std::int64_t report_ms_ = 0;
 };
 
-double FromEnvironment(const char* name) {
-  const char* text = std::getenv(name);
-  return text == nullptr ? 1 : ParseNumber(text).value();
-}
-
 TEST(Model, EveryCommandIsWhatWasLastAskedAndThePanelEndsThere) {
-  const auto first = static_cast<unsigned>(FromEnvironment("LOCKGRAPH_SEED"));
-  const auto count = static_cast<unsigned>(1000 * FromEnvironment("LOCKGRAPH_SCALE"));
+  const auto first = static_cast<unsigned>(environment::Seed());
+  const auto count = static_cast<unsigned>(environment::Scaled(1000));
   for (unsigned seed = first; seed <= first + count && !HasFailure(); ++seed) {
     SCOPED_TRACE(Concat("LOCKGRAPH_SEED=", seed));
     Home home(seed);

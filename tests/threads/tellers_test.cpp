@@ -6,6 +6,7 @@
 #include <thread>
 #include <vector>
 
+#include "environment.h"
 #include "host/teller.h"
 
 namespace lockgraph::host {
@@ -22,8 +23,8 @@ TEST(Threads, TellersConserveMoney) {
     std::vector<std::jthread> threads;
     for (std::uint64_t number = 0; number < 4; ++number) {
       threads.emplace_back([&, number] {
-        Teller teller(database.path(), ledger, Seed() * 4 + number);
-        for (std::int64_t step = Scaled(500); step > 0; --step) teller.Step();
+        Teller teller(database.path(), ledger, environment::Seed() * 4 + number);
+        for (std::int64_t step = environment::Scaled(500); step > 0; --step) teller.Step();
       });
     }
   }
