@@ -9,7 +9,7 @@ namespace lockgraph::space {
 // The time between a sleeper's checks on its blocker. Those further back in a queue check less
 // often, as the one at the front does it for them. A death is noticed in half a tick on average,
 // and each tick costs up to 0.1 ms of CPU time on a virtual machine.
-constexpr std::int64_t kFrontTickNs = 14 * os::kMillisecondNs;
+constexpr std::int64_t kFrontTickNs = 12 * os::kMillisecondNs;
 constexpr std::int64_t kBackTickNs = 50 * os::kMillisecondNs;
 
 // One blocking call's deadline, and its naps on the connection's bell.
