@@ -106,6 +106,14 @@ def test_three_restarts_outrank_the_policy(db):
     assert in_state(db, "aborted") == ["T1"]
 
 
+def test_a_restart_discards_the_work_done(db):
+    db.call("lock_config", "victim", "least-work")
+    db.rows("SELECT lock_begin('T1'), lock_begin('T2'), lock_work('T1', 9), lock_work('T2', 1)")
+    db.call("lock_restart", "T1")
+    play(db, "1?a 2?b 2?a 1?b")
+    assert in_state(db, "aborted") == ["T1"]
+
+
 def test_manual_detection_leaves_cycles_until_asked(db):
     db.call("lock_config", "detect", "manual")
     play(db, "1?a 2?b 3?c 4?d 1?b 2?a 3?d 4?c")

@@ -89,6 +89,7 @@ class Lockstep:
         self.do("lock_restart", txn)
         self.model.transactions[txn].aborted = False
         self.model.transactions[txn].restarts += 1
+        self.model.transactions[txn].work = 0
 
     def kill(self, txn):
         self.do("lock_kill", txn)
