@@ -59,9 +59,12 @@ bool TakeAbort(Session& session) {
 
 // Victims that retry at once abort each other again and again. Fewer at a time get more done.
 void PauseBeforeRetry(Session& session, std::int64_t timeout_ns) {
-  if (!session.own().retrying || session.own().request_count != 0) return;
+  if (session.pause_ns == 0 || timeout_ns <= kLongestPauseNs) return;
+  const bool starts_again = table::Latched(session, session.slot().latch, [&] {
+    return session.own().retrying && session.own().request_count == 0;
+  });
   const std::int64_t left_ns = session.paused_until_ns - os::MonotonicNs();
-  if (left_ns > 0 && timeout_ns > kLongestPauseNs) os::Sleep(left_ns);
+  if (starts_again && left_ns > 0) os::Sleep(left_ns);
 }
 
 // One call that could not be granted without the graph latch.

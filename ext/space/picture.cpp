@@ -12,11 +12,11 @@ namespace lockgraph::space {
 namespace {
 
 Cause ReasonOf(const Txn& txn) {
-  return txn.abort_cause != Cause::kNone ? txn.abort_cause : txn.told_cause;
+  return txn.abort_cause != Cause::kNone ? txn.abort_cause : Cause{txn.told_cause};
 }
 
-std::string_view StateOf(const Txn& txn) {
-  if (ReasonOf(txn) != Cause::kNone) return "aborted";
+std::string_view StateOf(const Txn& txn, Cause reason) {
+  if (reason != Cause::kNone) return "aborted";
   if (txn.phase == table::Phase::kPrepared) return "prepared";
   if (txn.phase == table::Phase::kInDoubt) return "in-doubt";
   return txn.waits.empty() && txn.refusals.count == 0 ? "active" : "waiting";
@@ -85,8 +85,9 @@ class Painter {
       row.label = owner->label.view();
     }
     table::WithTxnLatch(session_, txn, [&] {
-      row.state = StateOf(txn);
-      row.reason = txn.refusals.count != 0 ? Cause::kInDoubt : ReasonOf(txn);
+      const Cause reason = ReasonOf(txn);
+      row.state = StateOf(txn, reason);
+      row.reason = txn.refusals.count != 0 ? Cause::kInDoubt : reason;
       if (txn.phase >= table::Phase::kPrepared) row.note = table::ReadBlob(session_, txn.note);
       row.since_us = txn.since_us;
       row.key.priority = txn.priority;

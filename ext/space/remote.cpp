@@ -7,6 +7,7 @@
 #include "space/prevention.h"
 #include "space/sites.h"
 #include "space/sleeper.h"
+#include "space/sql_transaction.h"
 #include "table/blob.h"
 #include "table/txns.h"
 
@@ -174,7 +175,7 @@ bool IsStandingElsewhere(Session& session, std::string_view name, SiteRef site, 
                     .text = std::string(name)})
                .number != 0;
   } catch (const Error& error) {
-    if (error.cause() != Cause::kSiteDown || session.own().abort_cause != Cause::kLeaseLost) throw;
+    if (error.cause() != Cause::kSiteDown || UntoldAbort(session) != Cause::kLeaseLost) throw;
     return false;
   }
 }

@@ -7,14 +7,10 @@
 namespace lockgraph::space {
 namespace {
 
-Cause UntoldAbort(Session& session) {
-  return table::Latched(session, session.slot().latch, [&] { return session.own().abort_cause; });
-}
-
 // Where the abort came just too late to be seen, `release` is told of it, and the session keeps it.
 template <typename Body>
 void UnlessHoldsAreGone(Session& session, Body&& release) {
-  if (TakesHolds(session.own().abort_cause)) return;
+  if (TakesHolds(UntoldAbort(session))) return;
   try {
     release();
   } catch (const Error& error) {
@@ -41,6 +37,15 @@ void GiveBackAtStoppedSite(Session& session, const HoldSpec& hold) {
 
 }  // namespace
 
+Cause UntoldAbort(Session& session) {
+  return table::Latched(session, session.slot().latch, [&] { return session.own().abort_cause; });
+}
+
+bool HasRequests(Session& session) {
+  return table::Latched(session, session.slot().latch,
+                        [&] { return session.own().request_count != 0; });
+}
+
 void CheckMayCommit(Session& session) {
   if (session.told_abort) throw Error(*session.told_abort);
   if (UntoldAbort(session) != Cause::kNone) UnderGraphLatch(session, [&] { ReportAbort(session); });
@@ -57,7 +62,7 @@ bool HasLastingHolds(Session& session) {
 
 void GiveBackAll(Session& session) {
   // A lost lease takes only the holds at its host.
-  if (session.own().abort_cause == Cause::kLeaseLost) {
+  if (UntoldAbort(session) == Cause::kLeaseLost) {
     UnderGraphLatch(session, [&] { DropHolds(session, session.own(), Scope::kTransaction); });
   }
   UnlessHoldsAreGone(session, [&] { ReleaseAll(session, Scope::kTransaction); });
@@ -71,7 +76,7 @@ void ClearAbortAtRollback(Session& session, bool had_lasting_holds) {
 }
 
 void GiveBack(Session& session, const HoldSpec& hold) {
-  if (session.own().abort_cause == Cause::kLeaseLost) return GiveBackAtStoppedSite(session, hold);
+  if (UntoldAbort(session) == Cause::kLeaseLost) return GiveBackAtStoppedSite(session, hold);
   try {
     UnlessHoldsAreGone(session, [&] { Release(session, hold); });
   } catch (const Error& error) {

@@ -11,6 +11,10 @@ constexpr bool TakesHolds(Cause cause) {
   return cause == Cause::kKilled || cause == Cause::kLeaseLost;
 }
 
+// Others change these two, so they are read under the connection's latch.
+Cause UntoldAbort(Session& session);
+bool HasRequests(Session& session);
+
 // May this connection commit? Raises the abort that says no, as often as it is asked.
 void CheckMayCommit(Session& session);
 

@@ -83,7 +83,7 @@ void WriteTurn::Await(std::int64_t timeout_ns) {
     } catch (const Error& error) {
       // Under wait-die and wound-wait, one that holds nothing can simply ask again.
       const bool prevented = error.cause() == Cause::kDied || error.cause() == Cause::kWounded;
-      if (!prevented || session.own().request_count != 0 ||
+      if (!prevented || space::HasRequests(session) ||
           sqlite3_get_autocommit(connection_.db()) == 0) {
         throw;
       }

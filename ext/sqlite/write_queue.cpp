@@ -85,7 +85,8 @@ class WriteQueue::File final : public FileWatch {
 
   bool MayShutOutReaders() {
     // The commit has begun, so an abort comes too late for it.
-    if (shuts_out_readers_ || connection_.session().own().abort_cause != Cause::kNone) return true;
+    if (shuts_out_readers_ || space::UntoldAbort(connection_.session()) != Cause::kNone)
+      return true;
     shuts_out_readers_ = Take(read_name_, Mode::kX, 0) != 0;
     return shuts_out_readers_;
   }
@@ -233,7 +234,7 @@ bool WriteQueue::Await(const Obstacle& obstacle, int tries) {
   }
 
   space::Session& session = connection_.session();
-  const bool has_nothing_to_lose = session.own().request_count == 0 && !session.told_abort;
+  const bool has_nothing_to_lose = !space::HasRequests(session) && !session.told_abort;
   try {
     if (obstacle.lock == FileLock::kShared) {
       return file->AwaitCommit(left_ns) && (tries == 0 || Nap());

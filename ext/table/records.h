@@ -116,17 +116,18 @@ struct Latch {
 };
 
 struct Mirror;
-// A number that one connection writes under no latch, while others may be reading it.
+// A value that one connection writes under no latch, while others may be reading it.
+template <typename T>
 class Gauge {
  public:
-  Gauge& operator=(std::int64_t value) {
+  Gauge& operator=(T value) {
     std::atomic_ref(value_).store(value, std::memory_order_relaxed);
     return *this;
   }
-  operator std::int64_t() const { return std::atomic_ref(value_).load(std::memory_order_relaxed); }
+  operator T() const { return std::atomic_ref(value_).load(std::memory_order_relaxed); }
 
  private:
-  mutable std::int64_t value_ = 0;
+  mutable T value_{};
 };
 
 struct Request;
@@ -201,14 +202,14 @@ struct Txn {
   // Why it is aborted. A connection's clears once it has been told.
   Cause abort_cause = Cause::kNone;
   // The one that it was told of, while its SQL transaction is still open. Only for the tables.
-  mutable Cause told_cause = Cause::kNone;
+  mutable Gauge<Cause> told_cause;
   // A connection was aborted since it last held nothing, so it keeps its timestamp.
   Flag retrying = false;
   // False only where nobody can be waiting for it, so that it cannot be on a cycle.
   mutable Flag may_block_others = false;
   mutable std::int64_t since_us = 0;
   mutable std::int64_t rows_at_start = 0;
-  mutable Gauge rows;
+  mutable Gauge<std::int64_t> rows;
 
   // The graph latch guards the rest.
   TxnId id = 0;

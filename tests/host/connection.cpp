@@ -25,6 +25,10 @@ Statement Connection::Prepare(const std::string& sql) {
   return {statement, sqlite3_finalize};
 }
 
+void Connection::Execute(const std::string& sql) {
+  Check(sqlite3_exec(get(), sql.c_str(), nullptr, nullptr, nullptr) == SQLITE_OK);
+}
+
 std::string Connection::Text(const std::string& sql) {
   const Statement statement = Prepare(sql);
   Check(sqlite3_step(statement.get()) == SQLITE_ROW);

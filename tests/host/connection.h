@@ -27,6 +27,7 @@ class Connection {
 
   [[nodiscard]] sqlite3* get() const { return db_.get(); }
   Statement Prepare(const std::string& sql);
+  void Execute(const std::string& sql);
   // The first column of the first row, with NULL as empty.
   std::string Text(const std::string& sql);
   std::int64_t Number(const std::string& sql) { return std::stoll(Text(sql)); }
