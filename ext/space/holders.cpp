@@ -31,8 +31,10 @@ bool HoldsItself(Session& session, std::string_view name) {
 
 std::optional<std::int64_t> FindHolder(Session& session, std::string_view name) {
   return UnderGraphLatch(session, [&]() -> std::optional<std::int64_t> {
+    std::uint32_t reaped = 0;
     while (const Txn* holder = FirstHolder(session, name, nullptr)) {
       if (!ReapIfGone(session, *holder)) return table::SerialOf(holder->id);
+      session.CountHop(reaped);
     }
     return std::nullopt;
   });

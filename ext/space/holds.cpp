@@ -135,10 +135,11 @@ bool IsStanding(Session& session, std::string_view name, SiteRef site, Token tok
   const Txn* holder = find_holder();
   if (holder == &session.own()) return true;
   const bool held_here = holder != nullptr && UnderGraphLatch(session, [&] {
-                           do {
+                           for (std::uint32_t reaped = 0;; session.CountHop(reaped)) {
                              holder = find_holder();
-                           } while (holder != nullptr && ReapIfGone(session, *holder));
-                           return holder != nullptr;
+                             if (holder == nullptr || !ReapIfGone(session, *holder))
+                               return holder != nullptr;
+                           }
                          });
   return held_here ||
          (IsRemote(session, site.id) && IsStandingElsewhere(session, name, site, token));

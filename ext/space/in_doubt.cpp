@@ -113,7 +113,7 @@ std::string DescribeDoubt(Session& session, const Txn& txn) {
 
 std::optional<std::string> FindDoubt(Session& session, const LockSpec& lock, Reap reaps) {
   const auto reap = [&](const Request* hold) { return ReapIfGone(session, session[hold->txn]); };
-  while (AnyPrepared(session)) {
+  for (std::uint32_t reaped = 0; AnyPrepared(session); session.CountHop(reaped)) {
     const std::vector<const Request*> holds = PreparedHoldsAgainst(session, lock);
     for (const Request* hold : holds) {
       if (session[hold->txn].phase == Phase::kInDoubt) {

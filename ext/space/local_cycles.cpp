@@ -78,7 +78,11 @@ bool Resolve(Session& session, Method method, SiteId site, Copy&& copy) {
   std::vector<std::pair<SiteId, std::string>> due;
   {
     Collect postponed(session.postponed_grants);
-    while (RemoveVictims(session, method, queues, started_ns)) queues = copy();
+    std::uint32_t rounds = 0;
+    while (RemoveVictims(session, method, queues, started_ns)) {
+      session.CountHop(rounds);
+      queues = copy();
+    }
     due = postponed.Take();
   }
   const bool reorder = !graph::FindGroups(queues, session.header().settings.victim).empty();

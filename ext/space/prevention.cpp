@@ -49,9 +49,13 @@ void PreventIn(Session& session, Method method, const QueueNames& queues) {
     Collect postponed(session.postponed_grants);
     const auto carry_out = [&](const Sentence& each) { return CarryOut(session, method, each); };
     for (const auto& [site, name] : queues) {
-      std::uint32_t rounds = 0;
-      while (!std::ranges::all_of(Judge(session, method, site, name), carry_out)) {
-        session.CountHop(rounds);
+      for (std::uint32_t rounds = 0;; session.CountHop(rounds)) {
+        const std::vector<Sentence> sentences = Judge(session, method, site, name);
+        // Nothing can have ended the first one's wait, so judging again would change nothing.
+        if (!sentences.empty() && FindWaitOf(session, sentences.front().reason) == nullptr) {
+          session.file().FailDamaged();
+        }
+        if (std::ranges::all_of(sentences, carry_out)) break;
       }
     }
     due = postponed.Take();

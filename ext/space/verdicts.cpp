@@ -40,13 +40,13 @@ std::string NameOfNode(Session& session, TxnId node) {
 void AbortFirstWaiter(Session& session, const protocol::Action& action) {
   std::vector<WaitEdge> edges;
   for (const protocol::Link& link : action.cycle) edges.push_back(link.edge);
-  bool reaped = false;
-  while (ReapAlong(session, edges)) reaped = true;
+  std::uint32_t reaped = 0;
+  while (ReapAlong(session, edges)) session.CountHop(reaped);
   const auto is_remote = [&](const WaitEdge& edge) { return IsRemote(session, edge.site); };
   const bool stands = std::ranges::all_of(
       edges, [&](const WaitEdge& edge) { return is_remote(edge) || StillWaits(session, edge); });
   const Request* wait = FindWaitOf(session, edges.front());
-  if (wait == nullptr || (reaped && !stands)) return;
+  if (wait == nullptr || (reaped != 0 && !stands)) return;
 
   const table::Searches& searches = session.header().searches;
   Deadlock record = {.method = action.method,
