@@ -16,6 +16,17 @@ constexpr const char* kEnlistedTable = "lockgraph_enlistment";
 constexpr const char* kClosingTable = "lockgraph_closing";
 constexpr const char* kCannotFollow = "cannot follow the SQL transaction";
 
+// SQLite gives only a plain error for a virtual table that was interrupted as it connected.
+template <typename Body>
+void Connecting(sqlite3* db, Body&& body) {
+  try {
+    body();
+  } catch (const Error&) {
+    if (store::IsInterrupted(db)) Fail(Cause::kInterrupted, kCannotFollow);
+    throw;
+  }
+}
+
 std::string EncodingOf(sqlite3* db) {
   store::Statement pragma(db, "PRAGMA encoding", kCannotFollow);
   pragma.Step();
@@ -183,7 +194,8 @@ bool Enlistment::MayBeOpen() const {
 
 void Enlistment::HearOfClose() {
   if (hears_of_close_) return;
-  const store::Statement connects(db_, Concat("SELECT 1 FROM main.", kClosingTable), kCannotFollow);
+  const std::string sql = Concat("SELECT 1 FROM main.", kClosingTable);
+  Connecting(db_, [&] { const store::Statement connects(db_, sql, kCannotFollow); });
   if (!hears_of_close_) {
     Fail(Cause::kInvalid, kCannotFollow, ", as the database has a table named ", kClosingTable);
   }
@@ -201,12 +213,14 @@ void Enlistment::Prepare() {
     return sqlite3_prepare_v3(db_, sql.c_str(), -1, SQLITE_PREPARE_PERSISTENT, &statement_,
                               nullptr);
   };
-  int status = prepare();
-  if (status == SQLITE_ERROR) {
-    MakeEnlistedTable(db_);
-    status = prepare();
-  }
-  if (status != SQLITE_OK) store::FailSql(db_, kCannotFollow);
+  Connecting(db_, [&] {
+    int status = prepare();
+    if (status == SQLITE_ERROR) {
+      MakeEnlistedTable(db_);
+      status = prepare();
+    }
+    if (status != SQLITE_OK) store::FailSql(db_, kCannotFollow);
+  });
 }
 
 void Enlistment::Enlist() {

@@ -1,8 +1,10 @@
 """A wait ends on sqlite3_interrupt and on Ctrl-C in the shell."""
 
+import itertools
 import os
 import pty
 import select
+import sqlite3
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -66,3 +68,28 @@ def test_ctrl_c_in_the_shell_ends_the_wait_and_not_the_shell(space, db, tmp_path
         shell.wait()
         os.close(terminal)
         os.close(its_end)
+
+
+@pytest.mark.parametrize("call", ["lock_acquire_xact('a')", "switch_add('hall', 2)"])
+def test_an_interrupt_in_a_calls_own_statements_is_reported_as_one(space, call):
+    def error_when_interrupted_at(step):
+        db = space.connect()
+        steps = itertools.count()
+
+        def authorize(*_):
+            if next(steps) == step:
+                db.interrupt()
+            return sqlite3.SQLITE_OK
+        db.execute("BEGIN")
+        db.set_authorizer(authorize)
+        try:
+            db.rows(f"SELECT {call}")
+        except sqlite3.Error as error:
+            return str(error)
+        finally:
+            db.close()
+
+    errors = list(itertools.takewhile(bool, map(error_when_interrupted_at, itertools.count(2))))
+    assert errors
+    assert [error for error in errors
+            if error != "interrupted" and not error.startswith("lockgraph: interrupted: ")] == []
