@@ -177,13 +177,11 @@ std::vector<std::pair<std::string, std::int64_t>> ReadStats(Session& session) {
   std::vector<std::pair<std::string, std::int64_t>> stats;
   UnderGraphLatch(session, [&] {
     std::int64_t names = 0;
-    // Unsigned, as damaged counts may overflow.
-    std::uint64_t requests = 0;
+    std::int64_t requests = 0;
     for (const table::Partition& partition : header.partitions) {
       table::Latched(session, partition.latch, [&] {
         names += partition.resources.size;
-        requests += static_cast<std::uint64_t>(partition.requests) -
-                    static_cast<std::uint64_t>(header.token_floor);
+        requests += partition.requests - header.token_floor;
       });
     }
     std::int64_t connections = 0;
@@ -196,7 +194,7 @@ std::vector<std::pair<std::string, std::int64_t>> ReadStats(Session& session) {
              {"transactions", header.txns_by_id.size - connections},
              {"names", names},
              {"bytes_used", pages * table::kPageBytes},
-             {"requests", static_cast<std::int64_t>(requests)},
+             {"requests", requests},
              {"repairs", header.repairs},
              {"cluster.packets_sent", header.cluster.packets_sent},
              {"cluster.packets_received", header.cluster.packets_received},
