@@ -61,7 +61,7 @@ def test_the_readme_lists_every_page():
 def run_installed(tmp_path):
     """Runs a command in an empty folder, with the build where installing would put it."""
     (tmp_path / "build").symlink_to(BUILD)
-    shutil.copytree(ROOT / "python/lockgraph", tmp_path / "lockgraph")
+    shutil.copytree(ROOT / "packages/python/lockgraph", tmp_path / "lockgraph")
     (tmp_path / "lockgraph/lockgraph.so").symlink_to(EXTENSION)
     env = {**os.environ, "PATH": f"{BUILD / 'bin'}:{os.environ['PATH']}", "LD_LIBRARY_PATH": BUILD}
 

@@ -8,12 +8,12 @@ import pytest
 
 from harness import CODES, EXTENSION, ROOT
 
-sys.path.insert(0, str(ROOT / "python"))
+sys.path.insert(0, str(ROOT / "packages/python"))
 import lockgraph  # noqa: E402
 
 IMPORT = f"""
 import sys
-sys.path.insert(0, {str(ROOT / "python")!r})
+sys.path.insert(0, {str(ROOT / "packages/python")!r})
 import lockgraph
 """
 
