@@ -5,10 +5,10 @@
 namespace lockgraph {
 
 std::string_view Word(Cause cause) {
-  static constexpr auto kWords =
-      std::to_array<std::string_view>({"", "deadlock", "died", "wounded", "killed", "lease_lost",
-                                       "timeout", "in_doubt", "site_down", "not_held", "invalid",
-                                       "limit", "io", "unknown_state", "interlock", "interrupted"});
+  static constexpr auto kWords = std::to_array<std::string_view>(
+      {"", "deadlock", "died", "wounded", "killed", "lease_lost", "timeout", "in_doubt",
+       "site_down", "not_held", "invalid", "limit", "io", "unknown_state", "interlock",
+       "interrupted", "conflict"});
   return kWords.at(static_cast<std::size_t>(cause));
 }
 

@@ -27,6 +27,8 @@ enum class Cause : std::uint8_t {
   kUnknownState,
   kInterlock,
   kInterrupted,
+  // Only a commit of row-locked tables raises it, so it is never stored or sent.
+  kConflict,
 };
 
 constexpr bool IsAbort(Cause cause) { return cause != Cause::kNone && cause <= Cause::kLeaseLost; }

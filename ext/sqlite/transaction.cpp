@@ -28,6 +28,15 @@ Token Transaction::AcquireWithin(space::Session& session, const space::LockSpec&
   return token;
 }
 
+space::Session& Transaction::EnlistForTwoPhaseLocking(std::int64_t timeout_ns) {
+  space::Session& session = connection_.session(timeout_ns);
+  if (unfinished_ && !enlistment_.enlisted() && !enlistment_.MayBeOpen()) OnEnd(true);
+  Enlist(session);
+  is_two_phase_ = true;
+  space::CheckMayCommit(session);
+  return session;
+}
+
 void Transaction::Enlist(space::Session& session) {
   if (enlistment_.enlisted()) return;
   enlistment_.Enlist();
@@ -67,17 +76,22 @@ void Transaction::ForgetFrom(int level) noexcept {
 void Transaction::OnSavepoint(int level) {
   ForgetFrom(level);
   savepoints_.push_back({level, taken_.size()});
+  if (participant_) participant_->OnSavepoint(level);
 }
 
-void Transaction::OnRelease(int level) noexcept { ForgetFrom(level); }
+void Transaction::OnRelease(int level) noexcept {
+  ForgetFrom(level);
+  if (participant_) participant_->OnRelease(level);
+}
 
 void Transaction::OnRollbackTo(int level) noexcept {
+  if (participant_) participant_->OnRollbackTo(level);
   ForgetFrom(level + 1);
   // A hold that cannot be given back now goes when the transaction ends.
   connection_.IfJoined([&](space::Session& session) {
     if (savepoints_.empty() || savepoints_.back().level != level) {
       ForgetFrom(0);
-      if (!unfinished_) space::GiveBackAll(session);
+      if (!unfinished_ && !is_two_phase_) space::GiveBackAll(session);
       return;
     }
     while (taken_.size() > savepoints_.back().taken) {
@@ -93,10 +107,13 @@ void Transaction::OnCommitting() {
   owes_abort_ = false;
   if (connection_.HasJoined()) space::CheckMayCommit(connection_.session());
   os::FailurePoint("commit.allowed");
+  if (participant_) participant_->OnCommitting();
 }
 
 void Transaction::OnEnd(bool committed) noexcept {
   os::FailurePoint("transaction.ended");
+  if (participant_) participant_->OnEnd(committed);
+  is_two_phase_ = false;
   ForgetFrom(0);
   unfinished_ = !connection_.IfJoined([&](space::Session& session) {
     ForgetSaidAbort(session);
@@ -107,6 +124,7 @@ void Transaction::OnEnd(bool committed) noexcept {
 }
 
 void Transaction::OnLostTouch() noexcept {
+  if (participant_) participant_->OnLostTouch();
   ForgetFrom(0);
   unfinished_ = true;
 }

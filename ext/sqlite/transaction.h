@@ -3,6 +3,7 @@
 // Binds a connection's locks to its SQL transaction: it frees the transaction-scoped ones, and
 // keeps an aborted connection from committing.
 
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -46,6 +47,16 @@ class Transaction final : Enlistment::Listener {
     }
     return AcquireWithin(session, lock, timeout_ns, on_timeout);
   }
+
+  // Row-locked tables hear of each event too: of a commit once it is allowed, and of the end before
+  // the locks go.
+  [[nodiscard]] Enlistment::Listener* participant() const { return participant_.get(); }
+  void set_participant(std::unique_ptr<Enlistment::Listener> participant) {
+    participant_ = std::move(participant);
+  }
+  // Enlists, also under a statement that writes in autocommit, and raises any abort. From here on,
+  // ROLLBACK TO gives back only the holds that Acquire() took since a savepoint that it knows.
+  space::Session& EnlistForTwoPhaseLocking(std::int64_t timeout_ns);
 
   // Call once an abort has been raised.
   void AfterAbort() noexcept {
@@ -91,6 +102,8 @@ class Transaction final : Enlistment::Listener {
   std::vector<Savepoint> savepoints_;
   // The holds taken since the first of them.
   std::vector<Taken> taken_;
+  std::unique_ptr<Enlistment::Listener> participant_;
+  bool is_two_phase_ = false;
   bool had_lasting_holds_ = false;
   bool asked_for_lasting_holds_ = false;
   bool owes_abort_ = false;

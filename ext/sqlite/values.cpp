@@ -6,6 +6,7 @@
 #include <new>
 
 #include "core/error.h"
+#include "store/database.h"
 
 namespace lockgraph::sqlite {
 namespace {
@@ -66,7 +67,10 @@ Failure CurrentFailure() noexcept {
     throw;
   } catch (const Error& error) {
     if (error.cause() == Cause::kInterrupted) return {SQLITE_INTERRUPT, error.what()};
-    return {IsAbort(error.cause()) ? SQLITE_ABORT : SQLITE_ERROR, error.what()};
+    const bool may_retry = IsAbort(error.cause()) || error.cause() == Cause::kConflict;
+    return {may_retry ? SQLITE_ABORT : SQLITE_ERROR, error.what()};
+  } catch (const store::SqlError& error) {
+    return {error.code(), error.what()};
   } catch (const std::bad_alloc&) {
     return {SQLITE_ERROR, "lockgraph: limit: out of memory"};
   } catch (...) {

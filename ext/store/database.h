@@ -2,12 +2,23 @@
 
 #include <cstdint>
 #include <memory>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 
 #include "store/api.h"
 
 namespace lockgraph::store {
+
+// One of SQLite's own errors, which reaches the application with its code and text unchanged.
+class SqlError : public std::runtime_error {
+ public:
+  SqlError(int code, const std::string& message) : std::runtime_error(message), code_(code) {}
+  [[nodiscard]] int code() const { return code_; }
+
+ private:
+  int code_;
+};
 
 // Raises the connection's last error as `interrupted`, `timeout` or `io`, after `doing`.
 [[noreturn]] void FailSql(sqlite3* db, std::string_view doing);
