@@ -1,11 +1,15 @@
 #include "os/files.h"
 
 #include <fcntl.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <climits>
@@ -15,6 +19,7 @@
 #include <tuple>
 
 #include "core/error.h"
+#include "os/clock.h"
 
 namespace lockgraph::os {
 namespace {
@@ -56,6 +61,35 @@ void CreateLike(const std::string& path, const FileFacts& like) {
   fchmod(file.number(), like.permissions | S_IRUSR | S_IWUSR);
 }
 
+std::optional<std::string_view> NetworkFileSystemOf(const std::string& path) {
+  // FUSE and 9P are left out: they also bring local folders into sandboxes and virtual machines.
+  static constexpr auto kSystems = std::to_array<std::pair<std::uint32_t, std::string_view>>({
+      {0x6969, "NFS"},
+      {0x517B, "SMB"},
+      {0xFF534D42, "SMB"},
+      {0xFE534D42, "SMB"},
+      {0x00C36400, "CephFS"},
+      {0x5346414F, "AFS"},
+      {0x6B414653, "AFS"},
+      {0x0BD00BD0, "Lustre"},
+      {0x47504653, "GPFS"},
+      {0x01161970, "GFS2"},
+      {0x7461636F, "OCFS2"},
+  });
+  struct statfs system {};
+  if (statfs(path.c_str(), &system) != 0) return std::nullopt;
+  for (const auto& [magic, name] : kSystems) {
+    if (magic == static_cast<std::uint32_t>(system.f_type)) return name;
+  }
+  return std::nullopt;
+}
+
+std::int64_t ChangedAtNs(const char* path) {
+  struct stat status {};
+  if (stat(path, &status) != 0) return 0;
+  return status.st_ctim.tv_sec * kSecondNs + status.st_ctim.tv_nsec;
+}
+
 bool Exists(const std::string& path) {
   struct stat status {};
   if (lstat(path.c_str(), &status) == 0) return true;
@@ -71,8 +105,8 @@ void Rename(const std::string& from, const std::string& to) {
   if (std::rename(from.c_str(), to.c_str()) != 0) FailIo("create", to);
 }
 
-bool ByteLocks::TryExclusive(std::uint64_t byte) const {
-  auto range = ByteRange(F_WRLCK, byte, 1);
+bool ByteLocks::TryExclusive(std::uint64_t first, std::uint64_t count) const {
+  auto range = ByteRange(F_WRLCK, first, count);
   if (fcntl(file_.number(), F_OFD_SETLK, &range) == 0) return true;
   if (errno != EAGAIN && errno != EACCES) FailIo("lock", path_);
   return false;
@@ -94,26 +128,39 @@ bool ByteLocks::HeldElsewhere(std::uint64_t first, std::uint64_t count) const {
   return range.l_type != F_UNLCK;
 }
 
-MappedFile::MappedFile(std::string path, std::size_t mapped_bytes)
+MappedFile::MappedFile(std::string path)
     : path_(std::move(path)),
       descriptor_(path_.empty() ? PrivateDescriptor()
-                                : PrivateDescriptor(path_, O_RDWR | O_NOFOLLOW)),
-      mapped_bytes_(mapped_bytes) {
+                                : PrivateDescriptor(path_, O_RDWR | O_NOFOLLOW)) {
   if (!descriptor_.valid()) FailIo("open", path_);
+}
+
+void MappedFile::Map(std::size_t least, std::size_t most) {
+  // The host needs its address space for itself, and perhaps for other databases.
+  constexpr std::size_t kShare = 8;
+  rlimit limit{};
+  getrlimit(RLIMIT_AS, &limit);
+  std::size_t bytes = limit.rlim_cur / 2 >= most ? most : limit.rlim_cur / kShare;
   // A child's copy of the mapping would keep the file's locks alive, as a descriptor would.
   const auto no_forks = HoldOffForks();
-  void* base =
-      mmap(nullptr, mapped_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor_.number(), 0);
-  if (base == MAP_FAILED) FailIo("map", path_);  // NOLINT(performance-no-int-to-ptr)
-  madvise(base, mapped_bytes, MADV_DONTFORK);
+  for (;; bytes /= 2) {
+    bytes = std::max(bytes, least);
+    void* base = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor_.number(), 0);
+    if (base != MAP_FAILED) {  // NOLINT(performance-no-int-to-ptr)
+      base_ = static_cast<std::byte*>(base);
+      break;
+    }
+    if (errno != ENOMEM || bytes == least) FailIo(Concat("map ", bytes >> 20, " MiB of"), path_);
+  }
+  mapped_bytes_ = bytes;
+  madvise(base_, bytes, MADV_DONTFORK);
   // Reading ahead would pull the file's holes into memory.
-  madvise(base, mapped_bytes, MADV_RANDOM);
-  base_ = static_cast<std::byte*>(base);
+  madvise(base_, bytes, MADV_RANDOM);
 }
 
 MappedFile::~MappedFile() {
   // In a forked child the mapping is gone, and its addresses may be someone else's.
-  if (descriptor_.valid()) munmap(base_, mapped_bytes_);
+  if (base_ != nullptr && descriptor_.valid()) munmap(base_, mapped_bytes_);
 }
 
 std::uint64_t MappedFile::Size() const {
@@ -137,6 +184,12 @@ bool MappedFile::ReadStart(void* out, std::size_t bytes) const {
 
 void MappedFile::Empty() const {
   if (ftruncate(descriptor_.number(), 0) != 0) FailIo("reset", path_);
+  // Btrfs would need a new block for each page that is written again, and a full disk would then
+  // be a SIGBUS. It takes this flag on an empty file only. Others have no such flag.
+  int flags = 0;
+  if (ioctl(descriptor_.number(), FS_IOC_GETFLAGS, &flags) != 0) return;
+  flags |= FS_NOCOW_FL;
+  ioctl(descriptor_.number(), FS_IOC_SETFLAGS, &flags);
 }
 
 void MappedFile::Allocate(std::uint64_t offset, std::uint64_t bytes) const {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -27,6 +28,12 @@ FileFacts Describe(const std::string& path);
 // Makes an empty file with the owner and permissions of `like`, unless there is one.
 void CreateLike(const std::string& path, const FileFacts& like);
 
+// The name of the file system that holds `path`, where it is one that several machines mount.
+std::optional<std::string_view> NetworkFileSystemOf(const std::string& path);
+
+// When the file's content or name last changed, or 0 where it cannot be found.
+std::int64_t ChangedAtNs(const char* path);
+
 bool Exists(const std::string& path);
 // Does nothing where there is no such file.
 void Remove(const std::string& path);
@@ -38,7 +45,7 @@ class ByteLocks {
  public:
   ByteLocks(const PrivateDescriptor& file, std::string_view path) : file_(file), path_(path) {}
 
-  [[nodiscard]] bool TryExclusive(std::uint64_t byte) const;
+  [[nodiscard]] bool TryExclusive(std::uint64_t first, std::uint64_t count = 1) const;
   void Share(std::uint64_t byte) const;
   void Unlock(std::uint64_t byte) const noexcept;
   // Whether another open file locks any of `count` bytes; 0 means all from `first` on.
@@ -49,15 +56,19 @@ class ByteLocks {
   std::string_view path_;
 };
 
-// A file mapped at its greatest size from the start, so that growing never moves it.
+// A file mapped once, with room to grow, so that growing never moves it.
 class MappedFile {
  public:
   // An empty path gives a file in memory.
-  MappedFile(std::string path, std::size_t mapped_bytes);
+  explicit MappedFile(std::string path);
   ~MappedFile();
   MappedFile(const MappedFile&) = delete;
   MappedFile& operator=(const MappedFile&) = delete;
 
+  // Maps `most` bytes. Where address space is short it takes a share of that, but at least `least`.
+  void Map(std::size_t least, std::size_t most);
+
+  [[nodiscard]] std::size_t mapped_bytes() const { return mapped_bytes_; }
   [[nodiscard]] std::byte* base() const { return base_; }
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] ByteLocks locks() const { return {descriptor_, path_}; }
@@ -66,6 +77,7 @@ class MappedFile {
 
   // Reads without the mapping, which would raise SIGBUS past the end of the file.
   bool ReadStart(void* out, std::size_t bytes) const;
+  // Also asks the file system to overwrite the file in place from now on.
   void Empty() const;
   // Gives the range its disk blocks, so that a full disk is an error here and not SIGBUS later.
   void Allocate(std::uint64_t offset, std::uint64_t bytes) const;
@@ -73,7 +85,7 @@ class MappedFile {
  private:
   std::string path_;
   PrivateDescriptor descriptor_;
-  std::size_t mapped_bytes_;
+  std::size_t mapped_bytes_ = 0;
   std::byte* base_ = nullptr;
 };
 

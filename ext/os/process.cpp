@@ -11,7 +11,6 @@
 #include <climits>
 
 #include "os/clock.h"
-#include "os/files.h"
 
 namespace lockgraph::os {
 
@@ -42,18 +41,6 @@ std::string HostName() {
   std::array<char, HOST_NAME_MAX + 1> name{};
   gethostname(name.data(), HOST_NAME_MAX);
   return name.data();
-}
-
-std::string BootId() {
-  const std::string path = "/proc/sys/kernel/random/boot_id";
-  const PrivateDescriptor file(path, O_RDONLY);
-  // A passing shortage must not look like a reboot, which ends every lease.
-  if (!file.valid() && (errno == EMFILE || errno == ENFILE || errno == ENOMEM))
-    FailIo("open", path);
-  std::array<char, 36> id{};
-  const ssize_t size = file.valid() ? read(file.number(), id.data(), id.size()) : 0;
-  if (size < 0) FailIo("read", path);
-  return {id.data(), static_cast<std::size_t>(size)};
 }
 
 std::uint64_t RandomBits() {

@@ -9,8 +9,6 @@ namespace lockgraph::os {
 int ProcessId();
 std::string ProgramName();
 std::string HostName();
-// Differs after each reboot. Empty where the kernel does not tell.
-std::string BootId();
 std::uint64_t RandomBits();
 
 // Rises in the child of each fork, so that state made before it can be told apart.

@@ -1,5 +1,9 @@
 #include "space/durable.h"
 
+#include <fcntl.h>
+
+#include <tuple>
+
 #include "os/clock.h"
 #include "os/failure_point.h"
 #include "os/futex.h"
@@ -23,10 +27,27 @@ constexpr std::string_view kDurableSchema = R"(
   CREATE TABLE resolved(seq INTEGER PRIMARY KEY, txn, name, outcome, at_us);
 )";
 
+// The bytes that SQLite locks, as its file format lays down.
+constexpr std::uint64_t kPendingByte = 0x40000000;
+constexpr std::uint64_t kReservedByte = kPendingByte + 1;
+constexpr std::uint64_t kLockBytes = 512;
+
 thread_local int durables_open = 0;
 
 std::string DurablePath(const os::FileFacts& database) {
   return database.real_path + "-locks-durable";
+}
+
+// SQLite notes its locks in the process's memory, where a child that is forked meanwhile would find
+// them held for ever. So Durable locks the same bytes itself, on a descriptor that no child gets.
+// Naming a VFS also avoids the application's default, which may encrypt, or keep nothing.
+store::Database OpenWithoutLocking(const std::string& path) {
+  sqlite3* opened = nullptr;
+  const int status = sqlite3_open_v2(path.c_str(), &opened,
+                                     SQLITE_OPEN_READWRITE | SQLITE_OPEN_PRIVATECACHE, "unix-none");
+  store::Database db(opened);
+  if (status != SQLITE_OK) store::FailSql(opened, Concat("cannot open ", Printable(path)));
+  return db;
 }
 
 void CreateDurableTables(sqlite3* db, std::string_view doing) {
@@ -38,25 +59,39 @@ void CreateDurableTables(sqlite3* db, std::string_view doing) {
 
 }  // namespace
 
-Durable::Durable(const std::optional<os::FileFacts>& database, table::Interrupted interrupted)
+Durable::Durable(const DatabaseFile& database, const table::Interrupted& interrupted)
     : path_(database ? DurablePath(*database) : ":memory:"),
-      doing_(Concat("cannot use ", Printable(path_))),
-      interrupted_(std::move(interrupted)),
-      deadline_ns_(os::DeadlineAfter(kDurablePatienceNs)) {
-  db_ = store::Open(path_);
-  if (!database) CreateDurableTables(db_.get(), doing_);
-  sqlite3_busy_handler(db_.get(), OnBusy, this);
-  // In this order: a connection that waited in exclusive mode would keep its read lock meanwhile.
-  try {
-    store::Execute(db_.get(),
-                   "PRAGMA synchronous = EXTRA; BEGIN EXCLUSIVE; PRAGMA locking_mode = EXCLUSIVE",
-                   doing_);
-  } catch (const Error&) {
-    if (interrupted_()) Fail(Cause::kInterrupted, "while waiting for ", Printable(path_));
-    throw;
+      doing_(Concat("cannot use ", Printable(path_))) {
+  if (database && !locked_.emplace(path_, O_RDWR).valid()) os::FailIo("open", path_);
+  const std::int64_t deadline_ns = os::DeadlineAfter(kDurablePatienceNs);
+  while (!TryLock(database)) {
+    os::Sleep(os::kMillisecondNs / 2);
+    if (interrupted()) Fail(Cause::kInterrupted, "while waiting for ", Printable(path_));
+    if (os::MonotonicNs() >= deadline_ns) Fail(Cause::kTimeout, doing_, ": database is locked");
   }
+  db_ = OpenWithoutLocking(path_);
+  if (!database) CreateDurableTables(db_.get(), doing_);
+  store::Execute(db_.get(),
+                 "PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = EXTRA; BEGIN EXCLUSIVE",
+                 doing_);
   CheckFormat();
   ++durables_open;
+}
+
+bool Durable::TryLock(const DatabaseFile& database) {
+  if (!locked_) {
+    if (!database.durable_taken.exchange(true)) taken_.reset(&database.durable_taken);
+    return taken_ != nullptr;
+  }
+  const os::ByteLocks locks(*locked_, path_);
+  if (locks.TryExclusive(kPendingByte, kLockBytes)) return true;
+  // The pending byte keeps new readers out, but a writer that has begun needs it to finish.
+  if (locks.HeldElsewhere(kReservedByte, 1)) {
+    locks.Unlock(kPendingByte);
+  } else {
+    std::ignore = locks.TryExclusive(kPendingByte);
+  }
+  return false;
 }
 
 Durable::~Durable() { --durables_open; }
@@ -72,7 +107,7 @@ void Durable::CreateIfMissing(const os::FileFacts& database) {
   os::Remove(draft);
   os::CreateLike(draft, database);
   {
-    const store::Database db = store::Open(draft);
+    const store::Database db = OpenWithoutLocking(draft);
     const std::string doing = Concat("cannot create ", Printable(path));
     store::Execute(db.get(), "PRAGMA journal_mode = MEMORY; PRAGMA synchronous = FULL", doing);
     CreateDurableTables(db.get(), doing);
@@ -85,12 +120,6 @@ void Durable::CreateIfMissing(const os::FileFacts& database) {
 void Durable::CheckPages() const {
   store::Statement check = Prepare("PRAGMA quick_check(1)");
   if (check.Step() && check.Bytes(0) != "ok") FailDamaged(Printable(check.Bytes(0)));
-}
-
-int Durable::OnBusy(void* self, int /*attempts*/) {
-  const auto& durable = *static_cast<const Durable*>(self);
-  os::Sleep(os::kMillisecondNs / 2);
-  return os::MonotonicNs() < durable.deadline_ns_ && !durable.interrupted_() ? 1 : 0;
 }
 
 std::int64_t Durable::ReadNumber(std::string_view sql) const {

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,9 +13,16 @@
 
 namespace lockgraph::space {
 
+// A space's database file, or nothing for a database in memory.
+struct DatabaseFile : std::optional<os::FileFacts> {
+  // In memory, this stands in for the lock on the durable file.
+  mutable std::atomic<bool> durable_taken = false;
+};
+
 // What outlives a reboot, in the SQLite database `<database>-locks-durable`. Format 1:
 //
-//   settings(key TEXT PRIMARY KEY, value)     deadlock, victim, coordinator, max_mb, token_ceiling
+//   settings(key TEXT PRIMARY KEY, value)     deadlock, victim, coordinator, max_mb, token_ceiling,
+//                                             token_floor
 //   sites(id, name, up, host)                 every site but an untouched `local`
 //   hosts(id, name, space)                    see docs/cluster.md, also for its settings
 //   prepared, prepared_holds, resolved        see docs/prepared.md
@@ -22,8 +31,8 @@ namespace lockgraph::space {
 // updates the side file cannot be overtaken by another. No latch may be held during its calls.
 class Durable {
  public:
-  // Begins a transaction. A private space gets an empty database in memory.
-  Durable(const std::optional<os::FileFacts>& database, table::Interrupted interrupted);
+  // Begins a transaction. A space in memory gets an empty database.
+  Durable(const DatabaseFile& database, const table::Interrupted& interrupted);
   ~Durable();
   Durable(const Durable&) = delete;
   Durable& operator=(const Durable&) = delete;
@@ -46,14 +55,18 @@ class Durable {
   [[noreturn]] void FailDamaged(std::string_view what) const;
 
  private:
-  static int OnBusy(void* self, int attempts);
+  struct GiveBack {
+    void operator()(std::atomic<bool>* taken) const { *taken = false; }
+  };
+  bool TryLock(const DatabaseFile& database);
   void CheckFormat() const;
   [[nodiscard]] std::int64_t ReadNumber(std::string_view sql) const;
 
   std::string path_;
   std::string doing_;
-  table::Interrupted interrupted_;
-  std::int64_t deadline_ns_;
+  // One of these two is the lock, which must outlast `db_`.
+  std::optional<os::PrivateDescriptor> locked_;
+  std::unique_ptr<std::atomic<bool>, GiveBack> taken_;
   store::Database db_;
 };
 

@@ -32,7 +32,7 @@ enum class Released : std::uint8_t { kYes, kNotHeld, kNeedsGraphLatch };
   return table::Latched(session, session.slot().latch, [&] {
     if (TakesHolds(session.own().abort_cause)) return Released::kNeedsGraphLatch;
     return table::Latched(session, key.partition.latch, [&] {
-      CheckUp(session, wanted.site);
+      if (!wanted.even_if_stopped) CheckUp(session, wanted.site);
       const Resource* resource = FindResource(session, key);
       const Request* hold = resource != nullptr ? FindHold(session, *resource, wanted) : nullptr;
       if (hold == nullptr) return Released::kNotHeld;

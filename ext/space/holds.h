@@ -16,6 +16,8 @@ struct HoldSpec {
   // The strongest where it is empty.
   std::optional<Mode> mode;
   Scope scope = Scope::kConnection;
+  // Gives it up at a stopped site too, instead of raising `site_down`.
+  bool even_if_stopped = false;
 };
 
 // Gives up one hold, and says whether there was one. Raises where the connection's holds were taken

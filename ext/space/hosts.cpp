@@ -1,5 +1,6 @@
 #include "space/hosts.h"
 
+#include "os/boot.h"
 #include "space/far_edges.h"
 #include "space/reaper.h"
 #include "space/sites.h"
@@ -38,10 +39,10 @@ void RestoreGrace(table::Actor& actor, const Durable& durable) {
   if (!lease_ms) return;
   std::int64_t until_ns =
       os::BootNs() + std::clamp<std::int64_t>(*lease_ms, 0, INT32_MAX) * os::kMillisecondNs;
-  if (StoredSetting(durable, "grace_boot") == os::BootId()) {
+  if (StoredSetting(durable, "grace_boot") == os::ReadBootId().text) {
     until_ns = std::min(until_ns, StoredNumber(durable, "grace_until_ns").value_or(until_ns));
   } else {
-    durable.PutSetting("grace_boot", os::BootId());
+    durable.PutSetting("grace_boot", os::ReadBootId().text);
     durable.PutSetting("grace_until_ns", until_ns);
   }
   actor.header().cluster.grace_until_ns = until_ns;

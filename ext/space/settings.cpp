@@ -3,6 +3,7 @@
 #include "space/detection.h"
 #include "space/reaper.h"
 #include "space/sites.h"
+#include "space/tokens.h"
 
 namespace lockgraph::space {
 namespace {
@@ -125,13 +126,26 @@ void Apply(table::Actor& actor, Setting setting, std::uint32_t value) {
   actor.Commit();
 }
 
+Token ParseTokenFloor(std::string_view value) {
+  const Token floor = ParseInteger(value).value_or(-1);
+  if (floor >= 0 && floor <= kMaxToken) return floor;
+  Fail(Cause::kInvalid, "token_floor cannot be ", Quote(value),
+       "; it is a whole number from 0 to 2^53");
+}
+
 }  // namespace
 
 std::string ReadSetting(Session& session, Setting setting) {
-  return UnderGraphLatch(session, [&] { return Spell(session, setting, Load(session, setting)); });
+  return UnderGraphLatch(session, [&] {
+    if (setting == Setting::kTokenFloor) return Concat(session.header().token_floor_setting);
+    return Spell(session, setting, Load(session, setting));
+  });
 }
 
 void WriteSetting(Session& session, Setting setting, std::optional<std::string_view> value) {
+  if (setting == Setting::kTokenFloor) {
+    return RaiseTokenFloor(session, value ? ParseTokenFloor(*value) : 0);
+  }
   std::optional<Durable> durable;
   if (setting <= Setting::kMaxMb) durable.emplace(session.space->database(), session.interrupted());
   const std::uint32_t parsed = value ? Parse(session, setting, *value) : DefaultOf(setting);

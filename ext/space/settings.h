@@ -12,7 +12,8 @@
 
 namespace lockgraph::space {
 
-// Those up to kMaxMb are durable. The rest last while the connection that set them does.
+// Those up to kMaxMb are durable, and so is the last. The rest last while the connection that set
+// them does.
 enum class Setting : std::uint8_t {
   kDeadlock,
   kVictim,
@@ -20,10 +21,12 @@ enum class Setting : std::uint8_t {
   kMaxMb,
   kDetect,
   kDelivery,
-  kConfirm
+  kConfirm,
+  kTokenFloor
 };
-constexpr auto kSettingWords = std::to_array<std::string_view>(
-    {"deadlock", "victim", "coordinator", "max_mb", "detect", "delivery", "confirm"});
+constexpr auto kSettingWords =
+    std::to_array<std::string_view>({"deadlock", "victim", "coordinator", "max_mb", "detect",
+                                     "delivery", "confirm", "token_floor"});
 
 std::string ReadSetting(Session& session, Setting setting);
 // With no value, sets the default.

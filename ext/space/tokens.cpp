@@ -6,19 +6,56 @@ namespace lockgraph::space {
 namespace {
 
 constexpr std::string_view kCeilingKey = "token_ceiling";
+constexpr std::string_view kFloorKey = "token_floor";
 constexpr Token kFirstTokenBlock = 1'000'000;
+
+Token StoredToken(const Durable& durable, std::string_view key, std::string_view what) {
+  store::Statement stored =
+      durable.Prepare("SELECT value, typeof(value) = 'integer' FROM settings WHERE key = ?");
+  if (!stored.With(key).Step()) return 0;
+  const Token token = stored.Integer(0);
+  if (stored.Integer(1) == 0 || token < 0 || token > kMaxToken) {
+    durable.FailDamaged(Concat("its ", what, " is not a token"));
+  }
+  return token;
+}
 
 }  // namespace
 
 void RestoreTokens(const table::SideFile& file, const Durable& durable) {
-  store::Statement stored =
-      durable.Prepare("SELECT value, typeof(value) = 'integer' FROM settings WHERE key = ?");
-  if (!stored.With(kCeilingKey).Step()) return;
-  const Token ceiling = stored.Integer(0);
-  if (stored.Integer(1) == 0 || ceiling < 0 || ceiling > kMaxToken) {
-    durable.FailDamaged("its token ceiling is not a token");
+  const Token floor = StoredToken(durable, kFloorKey, "token floor");
+  file.StartTokensAbove(std::max(floor, StoredToken(durable, kCeilingKey, "token ceiling")));
+  file.header().token_floor_setting = floor;
+}
+
+// The ceiling and all counts move by one amount, so each queued request keeps its reserved token.
+void RaiseTokenFloor(Session& session, Token floor) {
+  const table::Header& header = session.header();
+  const Durable durable(session.space->database(), session.interrupted());
+  if (floor <= header.token_floor_setting) return;
+  const Token rise = std::max<Token>(floor - header.token_floor, 0);
+  const Token ceiling = header.token_ceiling + rise;
+  if (ceiling > kMaxToken) {
+    Fail(Cause::kLimit, "token_floor cannot be ", floor,
+         ": that leaves too few of the 2^53 tokens");
   }
-  file.StartTokensAbove(ceiling);
+  durable.PutSetting(kCeilingKey, ceiling);
+  durable.PutSetting(kFloorKey, std::max(floor, StoredToken(durable, kFloorKey, "token floor")));
+  durable.Commit();
+  os::FailurePoint("tokens.floor_stored");
+  UnderGraphLatch(session, [&] {
+    table::WithAllPartitions(session, [&] {
+      // In this order, a death at any point leaves no count above the ceiling.
+      header.token_ceiling = ceiling;
+      for (const table::Partition& partition : header.partitions) {
+        session.Add(partition.requests, rise);
+        session.Add(partition.last_token, rise);
+        session.Commit();
+      }
+      session.Add(header.token_floor, rise);
+      session.Set(header.token_floor_setting, floor);
+    });
+  });
 }
 
 void ReserveTokens(Session& session, const table::Partition& partition) {

@@ -10,6 +10,10 @@ namespace lockgraph::space {
 
 void RestoreTokens(const table::SideFile& file, const Durable& durable);
 
+// Makes every later token greater than `floor`, durably. A lower floor than the last changes
+// nothing.
+void RaiseTokenFloor(Session& session, Token floor);
+
 // Raises the ceiling, which the partition has reached. No latch may be held.
 void ReserveTokens(Session& session, const table::Partition& partition);
 

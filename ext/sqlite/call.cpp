@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "space/sites.h"
+#include "sqlite/stored_calls.h"
 #include "sqlite/transaction.h"
 #include "store/database.h"
 
@@ -14,6 +15,9 @@ struct Binding {
   std::shared_ptr<Connection> connection;
   const Function& function;
   int most_arguments;
+  std::string_view name;
+  // Null for a function that stored SQL may call.
+  std::shared_ptr<StoredCalls> stored_calls;
 };
 
 std::string_view NameOf(const Function& function) {
@@ -45,6 +49,7 @@ void RunFunction(sqlite3_context* context, int count, sqlite3_value** arguments)
       Fail(Cause::kInvalid, count < function.required ? "too few" : "too many",
            " arguments; the call is ", function.usage);
     }
+    if (binding.stored_calls) binding.stored_calls->Check(binding.name);
     Call call(*binding.connection, function, context, {arguments, static_cast<std::size_t>(count)});
     function.run(call);
     binding.connection->AwaitHosts();
@@ -57,13 +62,15 @@ void RunFunction(sqlite3_context* context, int count, sqlite3_value** arguments)
 
 void RegisterFunctions(const std::shared_ptr<Connection>& connection,
                        std::span<const Function> functions) {
+  const auto stored_calls = std::make_shared<StoredCalls>(connection->db());
   for (const Function& function : functions) {
     const std::string name(NameOf(function));
     // Any number of arguments is let through, so that the error can show the right call.
     if (sqlite3_create_function_v2(
             connection->db(), name.c_str(), -1,
-            SQLITE_UTF8 | (function.only_reads ? 0 : SQLITE_DIRECTONLY),
-            new Binding{connection, function, CountParameters(function)},
+            SQLITE_UTF8 | (function.only_reads ? SQLITE_INNOCUOUS : SQLITE_DIRECTONLY),
+            new Binding{connection, function, CountParameters(function), NameOf(function),
+                        function.only_reads ? nullptr : stored_calls},
             function.finish == nullptr ? RunFunction : nullptr,
             function.finish != nullptr ? RunFunction : nullptr, function.finish,
             [](void* binding) { delete static_cast<Binding*>(binding); }) != SQLITE_OK) {

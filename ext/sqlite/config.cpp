@@ -14,7 +14,10 @@ constexpr auto kOwnSettingWords =
 
 Cell ReadShared(Connection& connection, Setting setting) {
   std::string value = ReadSetting(connection.session(), setting);
-  if (setting == Setting::kMaxMb || setting == Setting::kConfirm) return *ParseInteger(value);
+  if (setting == Setting::kMaxMb || setting == Setting::kConfirm ||
+      setting == Setting::kTokenFloor) {
+    return *ParseInteger(value);
+  }
   return value;
 }
 

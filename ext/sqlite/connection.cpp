@@ -1,6 +1,7 @@
 #include "sqlite/connection.h"
 
 #include "space/moving.h"
+#include "sqlite/memory_database.h"
 #include "sqlite/transaction.h"
 #include "sqlite/write_queue.h"
 #include "store/database.h"
@@ -26,8 +27,9 @@ table::Interrupted Connection::Interruption() const {
 }
 
 std::shared_ptr<space::Space> Connection::OpenSpace(const std::string& database_path) const {
-  return space::Space::Open(database_path.empty() ? DatabasePath(db_, "main") : database_path,
-                            Interruption());
+  const std::string path = database_path.empty() ? DatabasePath(db_, "main") : database_path;
+  if (path.empty()) return space::Space::Open(IdentifyMemoryDatabase(db_), Interruption());
+  return space::Space::Open(path, Interruption());
 }
 
 void Connection::JoinSpace(std::int64_t patience_ns) {

@@ -1,5 +1,6 @@
 #include <map>
 
+#include "os/boot.h"
 #include "sqlite/features.h"
 #include "sqlite/transaction.h"
 
@@ -25,6 +26,8 @@ void Load(sqlite3* db) {
     const auto guard = os::HoldOffForks();
     if (!Loaded()[db].expired()) return;
   }
+  // Before any deadline is worked out, which may be before a space is joined.
+  os::ReadClockOffsets();
   const std::shared_ptr<Connection> connection(new Connection(db), [](Connection* ended) {
     Forget(ended->db());
     delete ended;
@@ -39,6 +42,12 @@ void Load(sqlite3* db) {
 void AdoptApi(const sqlite3_api_routines* api) {
   if (api->libversion_number() < kOldestSqlite) {
     Fail(Cause::kInvalid, "this is SQLite ", api->libversion(), ", and 3.40 or newer is needed");
+  }
+  // These are the only entries that a build option can leave out and that loading needs.
+  if (api->create_module_v2 == nullptr || api->declare_vtab == nullptr ||
+      api->vtab_config == nullptr || api->vtab_collation == nullptr) {
+    Fail(Cause::kInvalid, "this SQLite was built with SQLITE_OMIT_VIRTUALTABLE, and virtual ",
+         "tables are needed");
   }
   const auto guard = os::HoldOffForks();
   if (sqlite3_api == nullptr) sqlite3_api = api;

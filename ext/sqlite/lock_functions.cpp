@@ -31,8 +31,10 @@ void LockTry(Call& call) {
   AcquireOwn(call, kScope, 0, space::OnTimeout::kReturnZero);
 }
 
+template <bool kEvenIfStopped>
 [[gnu::flatten]] void LockRelease(Call& call) {
-  const space::HoldSpec hold = {call.Name(0), call.Site(2), call.OptionalMode(1)};
+  const space::HoldSpec hold = {call.Name(0), call.Site(2), call.OptionalMode(1),
+                                Scope::kConnection, kEvenIfStopped};
   space::Session& session = call.session();
   if (!space::Release(session, hold)) space::FailNotHeld(session, hold);
   call.Return(1);
@@ -59,7 +61,8 @@ constexpr auto kLockFunctions = std::to_array<Function>({
     {"lock_try(name, timeout_ms, mode, site)", 1, LockTry<Scope::kConnection>},
     {"lock_acquire_xact(name, timeout_ms, mode, site)", 1, LockAcquire<Scope::kTransaction>},
     {"lock_try_xact(name, timeout_ms, mode, site)", 1, LockTry<Scope::kTransaction>},
-    {"lock_release(name, mode, site)", 1, LockRelease},
+    {"lock_release(name, mode, site)", 1, LockRelease<false>},
+    {"lock_drop(name, mode, site)", 1, LockRelease<true>},
     {"lock_release_all()", 0, LockReleaseAll},
     {"lock_check(name, token, site)", 2, LockCheck, true},
     {"lock_self()", 0, LockSelf, true},

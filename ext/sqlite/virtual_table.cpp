@@ -1,5 +1,6 @@
 #include "sqlite/virtual_table.h"
 
+#include "sqlite/stored_calls.h"
 #include "store/database.h"
 
 namespace lockgraph::sqlite {
@@ -47,6 +48,8 @@ int ConnectTable(sqlite3* db, void* data, int /*count*/, const char* const* /*ar
     const std::string schema = Concat("CREATE TABLE x(", binding.table.columns, ")");
     if (sqlite3_declare_vtab(db, schema.c_str()) != SQLITE_OK)
       store::FailSql(db, binding.table.name);
+    // Reading changes nothing. A write is checked when it comes.
+    sqlite3_vtab_config(db, SQLITE_VTAB_INNOCUOUS);
     *out = new OpenTable{{}, binding};
   });
 }
@@ -147,6 +150,7 @@ constexpr sqlite3_module kWritableModule = [] {
   module.xUpdate = [](sqlite3_vtab* open, int count, sqlite3_value** values, sqlite3_int64*) {
     const TableBinding& binding = BindingOf(open);
     return Guarded(open->zErrMsg, [&] {
+      CheckUpdateIsTrusted(binding.connection->db(), binding.table.name);
       binding.table.update(*binding.connection, {values, static_cast<std::size_t>(count)});
     });
   };

@@ -57,7 +57,8 @@ std::uint32_t Actor::ClaimSlot() {
 }
 
 void Actor::MeasureFile() {
-  const std::uint64_t size = std::min<std::uint64_t>(file_.file().Size(), kMappedBytes);
+  const std::uint64_t size =
+      std::min<std::uint64_t>(file_.file().Size(), file_.file().mapped_bytes());
   if (size < kPagesOffset + kTailBytes) file_.FailDamaged();
   known_span_ = static_cast<std::uint32_t>(size - kTailBytes - kSlotsOffset);
 }

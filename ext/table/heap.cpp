@@ -5,8 +5,8 @@
 namespace lockgraph::table {
 namespace {
 
-constexpr std::uint32_t kLeastGrowthPages = 16;
-constexpr std::uint32_t kMostGrowthPages = 512;
+constexpr std::uint32_t kLeastGrowthPages = 64;
+constexpr std::uint32_t kMostGrowthPages = 2048;
 
 constexpr std::uint32_t PagesIn(std::uint32_t megabytes) {
   return static_cast<std::uint32_t>((std::size_t{std::min(megabytes, kMaxSideFileMb)} << 20) /
@@ -22,7 +22,7 @@ void GrowFile(Actor& actor) {
   const std::uint32_t had = header.pages_made;
   const std::uint32_t pages = std::min(std::clamp(had / 16, kLeastGrowthPages, kMostGrowthPages),
                                        PagesIn(kMaxSideFileMb) - had);
-  actor.file().file().Allocate(PageOffset(had), pages * kPageBytes + kTailBytes);
+  actor.file().Grow(PageOffset(had), pages * kPageBytes + kTailBytes);
   os::FailurePoint("grow.allocated");
   header.pages_allocated = had + pages;
 }

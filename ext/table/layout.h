@@ -11,13 +11,14 @@
 #include <cstdint>
 #include <cstring>
 
+#include "os/boot.h"
 #include "table/cluster.h"
 #include "table/records.h"
 
 namespace lockgraph::table {
 
 // Rises with any change to a record or to the header.
-constexpr std::uint32_t kLayoutVersion = 1;
+constexpr std::uint32_t kLayoutVersion = 2;
 constexpr std::array<char, 12> kMagic = {"lockgraph\r\n"};
 
 constexpr std::uint32_t kPartitions = 64;
@@ -25,9 +26,10 @@ constexpr std::uint32_t kPartitions = 64;
 // Records come in multiples of kGrain. A page holds records of one size for one arena.
 constexpr std::uint32_t kGrain = 16;
 constexpr std::uint32_t kMaxRecordBytes = sizeof(Resource) + kMaxNameBytes;
-// Eight of the largest records, and an odd number of cache lines so that pages spread over the
-// sets of the cache.
-constexpr std::uint32_t kPageRoom = 8 * kMaxRecordBytes;
+// Small, as each partition has a page open for each size, and `max_mb = 1` must have enough. With
+// its head a page is an odd number of cache lines, so that pages spread over the sets of the cache.
+constexpr std::uint32_t kPageRoom = 34 * 64;
+static_assert(kPageRoom >= 2 * kMaxRecordBytes);
 
 struct alignas(64) Page {
   // Written as one field, as every allocation changes all three.
@@ -47,7 +49,7 @@ struct Arena {
 };
 
 // A linear hash table: it grows a bucket at a time, so that no step is long.
-constexpr std::uint32_t kSegmentBuckets = 2048;
+constexpr std::uint32_t kSegmentBuckets = 512;
 template <typename Record>
 struct HashTable {
   struct Segment {
@@ -56,7 +58,7 @@ struct HashTable {
   std::uint32_t size = 0;
   // 0 until the first segment exists.
   std::uint32_t bucket_count = 0;
-  std::array<Ref<Segment>, 128> segments;
+  std::array<Ref<Segment>, 512> segments;
 };
 
 struct alignas(64) Partition {
@@ -152,8 +154,14 @@ struct Header {
   // Fixed while anyone uses the file.
   Signature signature;
   std::uint64_t hash_seed = 0;
-  Token token_floor = 0;
   ShortText<36> boot_id;
+  Flag boot_id_from_kernel;
+  os::Instant laid_out;
+
+  // Where the partitions' counts of tokens start, and the setting that raises it.
+  // They change under the graph latch and every partition's.
+  mutable Token token_floor = 0;
+  mutable Token token_floor_setting = 0;
 
   // Change rarely, under no latch.
   mutable std::atomic<Token> token_ceiling;
@@ -211,7 +219,7 @@ struct Header {
   alignas(64) Cluster cluster;
 };
 
-constexpr std::uint32_t kSlotsOffset = 128 * 1024;
+constexpr std::uint32_t kSlotsOffset = 256 * 1024;
 constexpr std::uint32_t kSlotBytes = 2048;
 constexpr std::uint32_t kPagesOffset = kSlotsOffset + kMaxConnections * kSlotBytes;
 // The file always reaches this far past its last page, so that reading a whole record at any

@@ -15,6 +15,9 @@ namespace {
 
 // Byte 0 admits one opener at a time. Byte n is locked by process number n.
 constexpr std::uint64_t kGateByte = 0;
+// A process that maps only n whole MiB locks this byte plus n.
+constexpr std::uint64_t kShortMappingByte = std::uint64_t{1} << 62;
+constexpr std::uint64_t kMegabyte = 1 << 20;
 constexpr std::int64_t kGatePatienceNs = 10 * os::kSecondNs;
 // An ending process closes its files one by one, so it may be seen in the folder only.
 constexpr std::int64_t kExitPatienceNs = os::kSecondNs / 2;
@@ -22,10 +25,25 @@ constexpr std::int64_t kPollNs = 200 * os::kMicrosecondNs;
 
 std::string CreateSideFile(const std::optional<os::FileFacts>& database) {
   if (!database) return {};
+  if (const auto system = os::NetworkFileSystemOf(database->real_path)) {
+    Fail(Cause::kIo, Printable(database->real_path), " is on ", *system, ", and locks are kept in ",
+         "shared memory, which other machines would not see; move the database to a local disk, ",
+         "or keep the locks with a local one through lock_use_space()");
+  }
   std::string path = database->real_path + "-locks";
   os::CreateLike(path, *database);
   return path;
 }
+
+// As much of layout version 1 as tells of its leases.
+struct Version1Header {
+  Signature signature;
+  std::array<std::byte, 16> before_boot_id;
+  ShortText<36> boot_id;
+  std::array<std::byte, 400> before_horizon;
+  std::int64_t lease_horizon_ns = 0;
+};
+static_assert(offsetof(Version1Header, lease_horizon_ns) == 472);
 
 // The old header, where the file has a whole one of this version.
 std::unique_ptr<Header> ReadOldHeader(const os::MappedFile& file) {
@@ -38,7 +56,8 @@ std::unique_ptr<Header> ReadOldHeader(const os::MappedFile& file) {
 
 SideFile::SideFile(const std::optional<os::FileFacts>& database, const Interrupted& interrupted,
                    const Restore& restore)
-    : file_(CreateSideFile(database), kMappedBytes) {
+    : file_(CreateSideFile(database)) {
+  os::ReadClockOffsets();
   if (database) {
     const std::size_t name_start = database->real_path.rfind('/') + 1;
     folder_path_ = database->real_path.substr(0, name_start);
@@ -64,11 +83,13 @@ void SideFile::Admit(const Interrupted& interrupted, const Restore& restore) {
 
   if (locks.HeldElsewhere(kFirstProcess, 0)) {
     CheckSignature();
+    Map();
     Enter();
   } else {
     CheckNotDeleted();
+    CheckNoLeasesOfVersion1();
     const bool keep = HasLiveLeases();
-    if (!keep) LayOut();
+    keep ? Map() : LayOut();
     os::FailurePoint("open.laid_out");
     Enter();
     if (!keep) restore(*this);
@@ -101,19 +122,56 @@ void SideFile::CheckNotDeleted() const {
 
 bool SideFile::HasLiveLeases() const {
   const auto old = ReadOldHeader(file_);
-  if (!old || old->boot_id.view().empty() || old->lease_horizon_ns <= os::MonotonicNs() ||
+  if (!old || old->lease_horizon_ns <= os::MonotonicNs() ||
       file_.Size() < kPagesOffset + kTailBytes) {
     return false;
   }
-  const std::string boot_id = os::BootId();
-  if (boot_id.empty()) {
+  const os::BootId boot_id = os::ReadBootId();
+  if (boot_id.text.empty() && !old->boot_id.view().empty()) {
     Fail(Cause::kIo, Printable(file_.path()), " has leases, and without /proc this process ",
          "cannot tell whether a reboot has ended them");
   }
-  return old->boot_id.view() == boot_id;
+  if (!boot_id.text.empty() && boot_id.text == old->boot_id.view()) return true;
+  // An id that a container made up proves no reboot.
+  if (boot_id.from_kernel && old->boot_id_from_kernel) return false;
+  return !os::HasRebootedSince(old->laid_out);
 }
 
-void SideFile::LayOut() const {
+// A lease needs no process, so an upgrade could otherwise hand its locks out again.
+void SideFile::CheckNoLeasesOfVersion1() const {
+  Version1Header old;
+  if (!file_.ReadStart(&old, sizeof old) || old.signature != Signature{kMagic, 1}) return;
+  const std::int64_t now_ns = os::MonotonicNs();
+  if (old.lease_horizon_ns <= now_ns || old.boot_id.view() != os::ReadBootId().text) return;
+  Fail(Cause::kIo, Printable(file_.path()), " has layout version 1, and leases that may run for ",
+       (old.lease_horizon_ns - now_ns) / os::kSecondNs + 1, " s more; wait for that, or delete ",
+       "the file once their holders are done");
+}
+
+void SideFile::Map() {
+  constexpr std::uint64_t kLeastRoomBytes = 8 * kMegabyte;
+  const auto size = [&] { return std::min<std::uint64_t>(file_.Size(), kMappedBytes); };
+  file_.Map(std::min<std::uint64_t>(size() + kLeastRoomBytes, kMappedBytes), kMappedBytes);
+  if (file_.mapped_bytes() == kMappedBytes) return;
+  // Whoever grows the file looks for this byte afterwards, so one of the two sees the other.
+  file_.locks().Share(kShortMappingByte + file_.mapped_bytes() / kMegabyte);
+  if (size() > file_.mapped_bytes()) {
+    Fail(Cause::kLimit, Printable(file_.path()), " outgrew this process's share of its address ",
+         "space while it was being opened; try again");
+  }
+}
+
+void SideFile::Grow(std::uint64_t offset, std::uint64_t bytes) const {
+  file_.Allocate(offset, bytes);
+  const std::uint64_t end = offset + bytes;
+  if (end > file_.mapped_bytes() ||
+      file_.locks().HeldElsewhere(kShortMappingByte, (end + kMegabyte - 1) / kMegabyte)) {
+    Fail(Cause::kLimit, "the lock table is full at ", offset / kMegabyte, " MiB, as a process ",
+         "that uses it has little address space (ulimit -v); release some locks");
+  }
+}
+
+void SideFile::LayOut() {
   constexpr std::string_view kDatabaseMagic = "SQLite format 3";
   std::array<char, kDatabaseMagic.size()> start{};
   file_.ReadStart(start.data(), start.size());
@@ -127,9 +185,13 @@ void SideFile::LayOut() const {
   file_.Empty();
   file_.Allocate(0, kSlotsOffset);
   file_.Allocate(kPagesOffset, kTailBytes);
+  Map();
+  const os::BootId boot_id = os::ReadBootId();
   auto* fresh = new (base()) Header();
   fresh->hash_seed = os::RandomBits();
-  fresh->boot_id = decltype(fresh->boot_id)::Of(os::BootId());
+  fresh->boot_id = decltype(fresh->boot_id)::Of(boot_id.text);
+  fresh->boot_id_from_kernel = boot_id.from_kernel;
+  fresh->laid_out = os::Now();
   fresh->last_process = kFirstProcess - 1;
   fresh->max_mb = kMaxSideFileMb;
   fresh->last_txn = (os::RandomBits() << kSerialBits) | last_serial;

@@ -31,6 +31,9 @@ class SideFile {
   // Asks the kernel, so a stopped process is alive and equal PIDs do not matter.
   [[nodiscard]] bool IsAlive(std::uint64_t process) const;
 
+  // Gives the range its disk blocks. Raises `limit` where a live process has not mapped that far.
+  void Grow(std::uint64_t offset, std::uint64_t bytes) const;
+
   // Only while restoring.
   void StartTokensAbove(Token floor) const;
 
@@ -46,7 +49,9 @@ class SideFile {
   void CheckSignature() const;
   void CheckNotDeleted() const;
   [[nodiscard]] bool HasLiveLeases() const;
-  void LayOut() const;
+  void CheckNoLeasesOfVersion1() const;
+  void Map();
+  void LayOut();
   void Enter();
 
   os::MappedFile file_;
