@@ -30,6 +30,9 @@ class SqlLocks {
     return FirstValue(statement.With(values...));
   }
 
+  // From any thread.
+  void Interrupt() const { sqlite3_interrupt(db_.get()); }
+
  private:
   std::string FirstValue(store::Statement& statement);
 

@@ -1,21 +1,15 @@
 #include <fcntl.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
-#include <unistd.h>
+#include <sys/stat.h>
 
-#include <csignal>
+#include <climits>
 #include <optional>
 
-#include "locks.h"
+#include "keeper.h"
+#include "nesting.h"
 #include "subcommand.h"
 
 namespace lockgraph::cli {
 namespace {
-
-constexpr int kExitCannotRun = 126;
-constexpr int kExitNotFound = 127;
-constexpr int kExitSignalBase = 128;
-constexpr timespec kCheckEvery = {.tv_nsec = 100 * os::kMillisecondNs};
 
 struct RunOptions {
   std::string name;
@@ -23,6 +17,9 @@ struct RunOptions {
   std::string site = "local";
   std::string timeout_ms = "-1";
   std::optional<std::string> label;
+  bool create = false;
+  int busy_status = EX_TEMPFAIL;
+  int grace_ms = 500;
 };
 
 std::string LabelOf(const std::vector<std::string>& command) {
@@ -32,101 +29,56 @@ std::string LabelOf(const std::vector<std::string>& command) {
   return label;
 }
 
-// A running command, which gets the signals that this process is sent.
-class Child {
- public:
-  explicit Child(std::vector<std::string> command) {
-    sigemptyset(&signals_);
-    for (const int each : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM}) {
-      sigaddset(&signals_, each);
-    }
-    // Were it ignored, the command's exit status would be thrown away.
-    std::signal(SIGCHLD, SIG_DFL);
-    sigset_t original;
-    sigprocmask(SIG_BLOCK, &signals_, &original);
-    Start(command, original);
-  }
+// To SQLite an empty file is an empty database. The permissions are those that it would give.
+void CreateIfMissing(const std::string& path) {
+  if (access(path.c_str(), F_OK) == 0) return;
+  const Descriptor file(
+      open(path.c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR | S_IRGRP | S_IROTH));
+  if (file.number() >= 0) return;
+  const std::string reason = std::generic_category().message(errno);
+  throw Exit(EX_NOINPUT, Cause::kInvalid,
+             Concat("cannot create '", Printable(path), "': ", reason));
+}
 
-  // The exit status, or nothing where it still runs after a signal or a short time.
-  [[nodiscard]] std::optional<int> Wait() const {
-    siginfo_t info{};
-    const int caught = sigtimedwait(&signals_, &info, &kCheckEvery);
-    // A key at the terminal has signalled the command too.
-    const bool typed = (caught == SIGINT || caught == SIGQUIT) && info.si_code == SI_KERNEL;
-    if (caught > 0 && caught != SIGCHLD && !typed) Signal(caught);
-    int status = 0;
-    if (waitpid(pid_, &status, WNOHANG) != pid_) return std::nullopt;
-    return WIFEXITED(status) ? WEXITSTATUS(status) : kExitSignalBase + WTERMSIG(status);
-  }
+// What is not a number is left for lock_acquire() to refuse.
+std::int64_t DeadlineOf(const std::string& timeout_ms) {
+  const double timeout_ns = ParseNumber(timeout_ms).value_or(-1) * os::kMillisecondNs;
+  const bool ends = timeout_ns >= 0 && timeout_ns < static_cast<double>(os::kForeverNs);
+  return ends ? os::DeadlineAfter(static_cast<std::int64_t>(timeout_ns)) : os::kForeverNs;
+}
 
-  void Signal(int number) const { kill(pid_, number); }
-
- private:
-  void Start(std::vector<std::string>& command, const sigset_t& mask) {
-    std::vector<char*> words(command.size() + 1);
-    std::ranges::transform(command, words.begin(), [](std::string& word) { return word.data(); });
-    const pid_t parent = getpid();
-    std::array<int, 2> errors{};
-    if (pipe2(errors.data(), O_CLOEXEC) != 0 || (pid_ = fork()) < 0) FailToStart(command, errno);
-    if (pid_ == 0) {
-      // The lock ends with the parent, so the command must not outlive it.
-      prctl(PR_SET_PDEATHSIG, SIGKILL);
-      sigprocmask(SIG_SETMASK, &mask, nullptr);
-      if (getppid() == parent) execvp(words[0], words.data());
-      std::ignore = write(errors[1], &errno, sizeof errno);
-      _exit(kExitCannotRun);
-    }
-    close(errors[1]);
-    int failure = 0;
-    const bool failed = read(errors[0], &failure, sizeof failure) > 0;
-    close(errors[0]);
-    if (failed) FailToStart(command, failure);
-  }
-
-  [[noreturn]] static void FailToStart(const std::vector<std::string>& command, int failure) {
-    throw Exit(
-        failure == ENOENT ? kExitNotFound : kExitCannotRun, Cause::kIo,
-        Concat("cannot run ", Quote(command[0]), ": ", std::generic_category().message(failure)));
-  }
-
-  sigset_t signals_{};
-  pid_t pid_ = 0;
-};
-
-// Raises the reason where the grant no longer stands.
-void CheckHeld(SqlLocks& locks, const RunOptions& options, const std::string& token) {
-  if (locks.Value("SELECT lock_check(?, ?, ?)", options.name, token, options.site) == "1") return;
-  // The next lock call tells who took it.
-  locks.Value("SELECT lock_try(?, 0, ?, ?)", options.name, options.mode, options.site);
-  Fail(Cause::kNotHeld, Quote(options.name), " was taken away while the command ran");
+Mode ModeOf(const std::string& typed) {
+  if (const std::optional<Mode> mode = ParseMode(typed)) return *mode;
+  Fail(Cause::kInvalid, "there is no mode ", Quote(typed), "; use IS, IX, S, SIX, U or X");
 }
 
 int RunUnderLock(const RunOptions& options, const Invocation& invocation) {
   if (invocation.command.empty()) {
     Fail(Cause::kInvalid, "no command; the call is lockgraph run DATABASE NAME -- COMMAND...");
   }
+  Grant grant = {invocation.database, options.name, options.site, ModeOf(options.mode)};
   SqlLocks locks(invocation.database);
   locks.Value("SELECT lock_config('label', ?)",
               options.label.value_or(LabelOf(invocation.command)));
-  const std::string token = locks.Value("SELECT lock_acquire(?, ?, ?, ?)", options.name,
-                                        options.timeout_ms, options.mode, options.site);
-  setenv("LOCKGRAPH_TOKEN", token.c_str(), 1);
-  const Child child(invocation.command);
-  for (;;) {
-    const std::optional<int> status = child.Wait();
-    try {
-      CheckHeld(locks, options, token);
-    } catch (const Error& error) {
-      // A check that a stopped process held up says nothing about the lock.
-      if (error.cause() != Cause::kTimeout) {
-        if (!status) child.Signal(SIGTERM);
-        while (!status && !child.Wait()) {
-        }
-        throw;
-      }
-    }
-    if (status) return *status;
+  grant.txn = locks.Value("SELECT lock_self()");
+
+  const std::int64_t deadline_ns = DeadlineOf(options.timeout_ms);
+  std::optional<InUse> in_use;
+  try {
+    grant.token = AcquireForRun(locks, grant, options.timeout_ms);
+    in_use.emplace(grant, deadline_ns);
+  } catch (const Error& error) {
+    if (error.cause() != Cause::kTimeout) throw;
+    throw Exit(options.busy_status, error.cause(), error.detail());
   }
+
+  setenv("LOCKGRAPH_TOKEN", grant.token.c_str(), 1);
+  const std::optional<int> status =
+      RunWithKeeper(invocation.command, grant, *in_use, options.grace_ms * os::kMillisecondNs);
+  if (status) return *status;
+  // The next lock call tells who took it.
+  locks.Value("SELECT lock_try(?, 0, ?, ?)", grant.name, Word(grant.mode), grant.site);
+  Fail(Cause::kNotHeld, Quote(grant.name), " was taken away while the command ran");
 }
 
 }  // namespace
@@ -146,14 +98,27 @@ Action DeclareRun(CLI::App& parser) {
       ->type_name("N");
   parser.add_option("--site", options->site, "The lock's site (default: local)");
   parser.add_option("--label", options->label, "What `status` shows (default: the command)");
+  parser.add_flag("--create", options->create, "Make DATABASE, empty, if it does not exist");
+  parser
+      .add_option("--busy-exit-code", options->busy_status,
+                  "The exit status where the lock is not granted in time (default: 75)")
+      ->check(CLI::Range(0, 255))
+      ->type_name("N");
+  parser
+      .add_option("--grace-ms", options->grace_ms,
+                  "The time from TERM to KILL, where processes must be ended (default: 500)")
+      ->check(CLI::Range(0, INT_MAX))
+      ->type_name("N");
   parser.allow_extras();
-  return [options, &parser](const Invocation& invocation) {
+  // This comes before DATABASE is looked for.
+  parser.callback([options, &parser] {
     if (!parser.remaining().empty()) {
       Fail(Cause::kInvalid, Quote(parser.remaining().front()), " was not expected; the call is ",
            "lockgraph run DATABASE NAME [OPTIONS] -- COMMAND...");
     }
-    return RunUnderLock(*options, invocation);
-  };
+    if (options->create) CreateIfMissing(parser.get_option("DATABASE")->as<std::string>());
+  });
+  return [options](const Invocation& invocation) { return RunUnderLock(*options, invocation); };
 }
 
 }  // namespace lockgraph::cli

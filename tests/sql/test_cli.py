@@ -4,7 +4,6 @@ import json
 import os
 import pty
 import re
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -12,44 +11,16 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness import BUILD, DIE_WITH_PARENT, PATIENCE_S, raises, wait_until
+from cli_kit import PROGRAM, lockgraph, started
+from harness import DIE_WITH_PARENT, wait_until
 
-PROGRAM = BUILD / "bin" / "lockgraph"
 AWKWARD = '在庫 "q" <b>&amp; \\N \x1b[31m\n'
 AWKWARD_SHOWN = '在庫 "q" <b>&amp; \\N \\x1b[31m\\x0a'
-CATCHER = """
-import signal, sys
-wanted = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1}
-signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
-print("ready")
-caught = signal.sigwaitinfo(wanted)
-print(signal.Signals(caught.si_signo).name, "from", caught.si_pid)
-sys.stdin.read()
-sys.exit(3)
-"""
-
-
-def lockgraph(*arguments, status=0, **options):
-    done = subprocess.run([PROGRAM, *arguments], capture_output=True, encoding="utf-8",
-                          timeout=PATIENCE_S, **options)
-    assert done.returncode == status, done.stderr
-    return done.stderr or done.stdout
 
 
 @pytest.fixture
 def start():
-    started = []
-
-    def start_one(*arguments):
-        started.append(subprocess.Popen(
-            [*DIE_WITH_PARENT, PROGRAM, *arguments], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE, encoding="utf-8"))
-        return started[-1]
-
-    yield start_one
-    for process in started:
-        process.kill()
-        process.communicate()
+    yield from started()
 
 
 def play(db, requests):
@@ -85,91 +56,6 @@ def test_a_mistyped_path_is_an_error_and_makes_no_file(tmp_path, rest):
                          (".", "not a file"), (":memory:", "No such file")]:
         assert reason in lockgraph(rest[0], path, *rest[1:], status=66, cwd=tmp_path)
     assert os.listdir(tmp_path) == ["notes.txt"]
-
-
-def test_run_holds_the_lock_until_the_command_ends(space, db, start):
-    runner = start("run", space.path, "a", "--", "sh", "-c", "echo $LOCKGRAPH_TOKEN; cat; exit 7")
-    token = int(runner.stdout.readline())
-    assert db.call("lock_check", "a", token) == 1
-    with raises("timeout", f"pid {runner.pid}", "sh -c echo"):
-        db.call("lock_acquire", "a", 0)
-    runner.communicate(timeout=PATIENCE_S)
-    assert runner.returncode == 7
-    assert db.call("lock_try", "a") > token
-
-
-def test_run_waits_shares_and_gives_up(space, db, start):
-    db.call("lock_acquire", "a", 0, "S")
-    assert lockgraph("run", space.path, "a", "--shared", "--", "echo", "in") == "in\n"
-    message = lockgraph("run", space.path, "a", "--timeout-ms", "5", "--", "echo", "in", status=75)
-    assert message.startswith("lockgraph: timeout: 'a'") and db.call("lock_self") in message
-    runner = start("run", space.path, "a", "--", "echo", "in")
-    db.wait_for_waiters(1)
-    db.call("lock_release", "a")
-    assert runner.communicate(timeout=PATIENCE_S) == ("in\n", "")
-
-
-def test_run_passes_words_on_untouched(space):
-    words = ["[a,b]", "", "--json", "--", "a b", "é" * 200]
-    printed = lockgraph("run", space.path, "--name=-x", "--", "printf", "%s\\n", *words)
-    assert printed.splitlines() == words
-
-
-@pytest.mark.parametrize("rest, status, fragment", [
-    (["a", "--", "/no/such/program"], 127, "No such file"),
-    (["a", "--", "/"], 126, "Permission denied"),
-    (["a", "--", "sh", "-c", "kill -USR1 $$"], 128 + signal.SIGUSR1, ""),
-    (["a"], 64, "-- COMMAND"),
-    (["a", "true"], 64, "-- COMMAND"),
-    (["", "--", "true"], 64, "1 to 1024 bytes"),
-    (["a", "--timeout-ms", "soon", "--", "true"], 64, "'soon'"),
-    (["a", "--mode", "Q", "--", "true"], 64, "'Q'"),
-    (["a", "--site", "mars", "--", "true"], 64, "'mars'"),
-])
-def test_run_exit_statuses(space, rest, status, fragment):
-    assert fragment in lockgraph("run", space.path, *rest, status=status)
-
-
-@pytest.mark.parametrize("name", ["TERM", "INT", "HUP", "USR1"])
-def test_run_passes_a_signal_on_and_holds_until_the_command_ends(space, db, start, name):
-    runner = start("run", space.path, "a", "--", sys.executable, "-uISc", CATCHER)
-    assert runner.stdout.readline() == "ready\n"
-    runner.send_signal(signal.Signals["SIG" + name])
-    assert runner.stdout.readline() == f"SIG{name} from {runner.pid}\n"
-    assert db.call("lock_try", "a") == 0
-    runner.communicate(timeout=PATIENCE_S)
-    assert runner.returncode == 3
-
-
-def test_ctrl_c_at_a_terminal_is_left_to_the_command(space):
-    keyboard, terminal = pty.openpty()
-    command = [*DIE_WITH_PARENT, "setsid", "--ctty", PROGRAM, "run", space.path, "a", "--",
-               sys.executable, "-uISc", CATCHER]
-    with subprocess.Popen(command, stdin=terminal, stdout=subprocess.PIPE, text=True) as runner:
-        assert runner.stdout.readline() == "ready\n"
-        os.write(keyboard, b"\x03")
-        assert runner.stdout.readline() == "SIGINT from 0\n"
-        os.write(keyboard, b"\x04")
-    os.close(keyboard)
-    os.close(terminal)
-    assert runner.returncode == 3
-
-
-def test_a_killed_runner_takes_its_command_with_it(space, db, start):
-    runner = start("run", space.path, "a", "--", "sh", "-c", "echo ready; exec sleep 600")
-    runner.stdout.readline()
-    runner.kill()
-    assert runner.stdout.read() == ""
-    assert db.call("lock_acquire", "a") > 0
-
-
-def test_kill_frees_the_lock_and_stops_the_command(space, db, start):
-    runner = start("run", space.path, "a", "--", "sh", "-c", "echo ready; exec sleep 600")
-    runner.stdout.readline()
-    txn = db.value("SELECT txn FROM lock_table")
-    assert lockgraph("kill", space.path, txn) == f"Killed {txn} and freed 1 hold.\n"
-    assert runner.communicate(timeout=PATIENCE_S)[1].startswith("lockgraph: killed: ")
-    assert runner.returncode == 75
 
 
 def test_json_results_and_errors(space, db):

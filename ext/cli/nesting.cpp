@@ -1,0 +1,123 @@
+#include "nesting.h"
+
+#include <chrono>
+#include <future>
+
+#include "keeper.h"
+#include "process_tree.h"
+
+namespace lockgraph::cli {
+namespace {
+
+using std::chrono::milliseconds;
+
+constexpr std::string_view kInside = "run:inside:";
+constexpr milliseconds kFirstSearchPause{10};
+constexpr milliseconds kLongestSearchPause{500};
+
+// ?1 is the waiting run, and ?2 is kInside.
+constexpr std::string_view kEdgesOfHost = R"(
+  me(txn) AS (SELECT ?1),
+  waits AS (SELECT waiter, blocker FROM lock_waits),
+  nests(parent, child) AS MATERIALIZED (
+    SELECT substr(name, length(?2) + 1), txn FROM lock_table WHERE instr(name, ?2) = 1))";
+
+constexpr std::string_view kEdgesOfCluster = R"(
+  me(txn) AS MATERIALIZED (SELECT txn || '@' || host FROM lock_transactions WHERE txn = ?1),
+  waits AS (SELECT waiter, blocker FROM lock_cluster_waits),
+  nests(parent, child) AS MATERIALIZED (
+    SELECT substr(name, length(?2) + 1) || '@' || host, txn FROM lock_cluster_table
+    WHERE instr(name, ?2) = 1))";
+
+// The run around this one that it waits for, through no nested run that is younger.
+constexpr std::string_view kFindParent = R"(
+  edges(waiter, blocker) AS MATERIALIZED (
+    SELECT * FROM waits UNION ALL
+    SELECT parent, child FROM nests, me WHERE (length(child), child) < (length(txn), txn)),
+  reached(txn) AS (SELECT txn FROM me UNION SELECT blocker FROM edges, reached WHERE waiter = txn)
+  SELECT coalesce(min(parent), '') FROM nests WHERE child IN me AND parent IN reached)";
+
+// Going by ancestry and not by the environment, which sudo clears and a daemon keeps for too long.
+std::vector<std::string> RunsAround(SqlLocks& locks) {
+  std::vector<std::string> txns;
+  for (const Process& ancestor : Ancestors()) {
+    if (ancestor.name != kKeeperName) continue;
+    std::string txn = TxnOfKeeper(TitleOf(ancestor.pid));
+    // Else it is a run on another database.
+    if (locks.Value("SELECT count(*) FROM lock_transactions WHERE txn = ? AND pid = ?", txn,
+                    std::int64_t{ancestor.parent}) != "0") {
+      txns.push_back(std::move(txn));
+    }
+  }
+  return txns;
+}
+
+// Empty where the run is on no cycle.
+std::string FindAwaitedParent(SqlLocks& locks, const std::string& txn) {
+  const auto search = [&](std::string_view edges) {
+    return locks.Value(Concat("WITH RECURSIVE ", edges, ",", kFindParent), txn, kInside);
+  };
+  std::string parent = search(kEdgesOfHost);
+  if (!parent.empty() || locks.Value("SELECT count(DISTINCT host) > 1 FROM lock_sites") == "0") {
+    return parent;
+  }
+  // The hosts' reports are not of one instant, so a cycle must show twice.
+  parent = search(kEdgesOfCluster);
+  return parent.empty() || search(kEdgesOfCluster) == parent ? parent : "";
+}
+
+// Runs beside the wait, and interrupts it on finding a cycle.
+std::string SearchUntil(const std::future<void>& wait_ended, SqlLocks& searcher, SqlLocks& waiter,
+                        const std::string& txn) {
+  for (milliseconds pause = kFirstSearchPause;
+       wait_ended.wait_for(pause) == std::future_status::timeout;
+       pause = std::min(2 * pause, kLongestSearchPause)) {
+    try {
+      std::string parent = FindAwaitedParent(searcher, txn);
+      if (parent.empty()) continue;
+      waiter.Interrupt();
+      return parent;
+    } catch (const Error&) {
+      // The wait reports what is wrong with the space, and the next search may succeed.
+    }
+  }
+  return "";
+}
+
+}  // namespace
+
+std::string AcquireForRun(SqlLocks& locks, const Grant& wanted, const std::string& timeout_ms) {
+  const auto acquire = [&] {
+    return locks.Value("SELECT lock_acquire(?, ?, ?, ?)", wanted.name, timeout_ms,
+                       Word(wanted.mode), wanted.site);
+  };
+  const std::vector<std::string> around = RunsAround(locks);
+  if (around.empty()) return acquire();
+
+  for (const std::string& txn : around) {
+    locks.Value("SELECT lock_acquire(?, -1, 'S')", Concat(kInside, txn));
+  }
+  SqlLocks searcher(wanted.database);
+  std::promise<void> wait_ended;
+  std::future<std::string> search =
+      std::async(std::launch::async, SearchUntil, wait_ended.get_future(), std::ref(searcher),
+                 std::ref(locks), wanted.txn);
+  std::string token;
+  std::exception_ptr failure;
+  try {
+    token = acquire();
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  wait_ended.set_value();
+  searcher.Interrupt();
+  if (const std::string parent = search.get(); failure && !parent.empty()) {
+    Fail(Cause::kDeadlock, wanted.txn, " cannot get ", Quote(wanted.name), " before ",
+         Printable(parent), " ends, and that is the `lockgraph run` whose command started it");
+  }
+  if (failure) std::rethrow_exception(failure);
+  for (const std::string& txn : around) locks.Value("SELECT lock_release(?)", Concat(kInside, txn));
+  return token;
+}
+
+}  // namespace lockgraph::cli
