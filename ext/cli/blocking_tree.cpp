@@ -6,6 +6,7 @@
 
 #include "core/queue_rules.h"
 #include "graph/resolve.h"
+#include "space/turns.h"
 
 namespace lockgraph::cli {
 namespace {
@@ -93,9 +94,11 @@ class Forest {
       const bool last = &hold == &taken.mapped().back();
       const bool first_time =
           listed_.emplace(hold.queue, hold.entry->mode, hold.upgrading ? node : 0).second;
-      out_ += Concat(indent, last ? "└─ " : "├─ ", "holds ", NameOf(*hold.queue), " in ",
-                     Word(hold.entry->mode), " for ", Since(*hold.entry),
-                     first_time ? "\n" : "  (its waiters are above)\n");
+      const bool is_next = rows_.at(hold.entry->txn)->awaits_outsider &&
+                           hold.queue->name.starts_with(space::kWriteLockPrefix);
+      out_ += Concat(indent, last ? "└─ " : "├─ ", is_next ? "is first in line for " : "holds ",
+                     NameOf(*hold.queue), " in ", Word(hold.entry->mode), " for ",
+                     Since(*hold.entry), first_time ? "\n" : "  (its waiters are above)\n");
       if (first_time) AddWaiters(hold, indent + (last ? "   " : "│  "), depth + 1);
     }
   }
@@ -192,7 +195,8 @@ std::string DescribeTxn(const space::TxnRow& txn) {
   if (!txn.note.empty()) facts.push_back(Concat("note ", Quote(txn.note)));
   std::string text = Printable(txn.name);
   for (const std::string& fact : facts) text += (&fact == &facts.front() ? " (" : ", ") + fact;
-  return facts.empty() ? text : text + ")";
+  if (!facts.empty()) text += ")";
+  return txn.awaits_outsider ? text + "  waits for a writer outside the queue" : text;
 }
 
 Trees BlockingTrees(const space::Picture& picture, std::int64_t now_us) {

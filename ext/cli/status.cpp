@@ -45,15 +45,22 @@ std::string DescribeLocksOf(space::Session& session, const space::TxnRow& txn) {
 
 std::string OtherHolders(space::Session& session, const space::Picture& picture,
                          const std::unordered_set<TxnId>& drawn) {
+  std::string text;
   std::vector<const space::TxnRow*> holders;
   for (const space::TxnRow& txn : picture.txns) {
-    if (txn.key.locks > 0 && !drawn.contains(txn.id)) holders.push_back(&txn);
+    if (txn.key.locks == 0 || drawn.contains(txn.id)) continue;
+    if (txn.awaits_outsider) {
+      text += Concat("\n", DescribeTxn(txn), "\n└─ is first in line, with ",
+                     DescribeLocksOf(session, txn), "\n");
+    } else {
+      holders.push_back(&txn);
+    }
   }
-  if (holders.empty()) return "";
+  if (holders.empty()) return text;
   // Nobody queues behind a transaction in doubt, yet it is the one that needs a person.
   std::stable_partition(holders.begin(), holders.end(),
                         [](const auto* txn) { return txn->state == "in-doubt"; });
-  std::string text = "\nHolders that nobody waits for:\n";
+  text += "\nHolders that nobody waits for:\n";
   for (std::size_t index = 0; index < std::min(holders.size(), kHoldersShown); ++index) {
     text += Concat("  ", DescribeTxn(*holders[index]), "  holds ",
                    DescribeLocksOf(session, *holders[index]), "\n");
@@ -90,7 +97,11 @@ std::string StatusText(space::Session& session, const std::string& database) {
   const std::int64_t now_us = os::WallUs();
   std::size_t held = 0;
   std::size_t waiting = 0;
-  for (const space::TxnRow& txn : picture.txns) held += txn.key.locks;
+  for (const space::TxnRow& txn : picture.txns) {
+    const std::size_t turns_awaited = txn.awaits_outsider && txn.key.locks > 0 ? 1 : 0;
+    held += txn.key.locks - turns_awaited;
+    waiting += turns_awaited;
+  }
   for (const Queue& queue : picture.queues) waiting += queue.waiters.size();
   const Trees trees = BlockingTrees(picture, now_us);
   return Concat(Printable(database), ": ", Count(held, "lock"), " held, ",

@@ -3,6 +3,7 @@
 #include "space/endings.h"
 #include "space/in_doubt.h"
 #include "space/prepared_store.h"
+#include "space/reaper.h"
 #include "space/remote.h"
 #include "space/sites.h"
 #include "table/blob.h"
@@ -65,6 +66,11 @@ void Origin::On(const wire::Answer& answer) {
     return space::RefuseElsewhere(session_, *request, answer.cause, Printable(answer.detail));
   }
   if (answer.token > 0) {
+    // The home's first answer is awaited however short the timeout is.
+    if (session_[request->mirror].answered && table::GiveUpIfOverdue(session_, *request)) {
+      space::ReapIfGone(session_, session_[request->txn]);
+      return;
+    }
     const table::Partition& partition = PartitionOf(session_.header(), session_[request->resource]);
     return table::Latched(session_, partition.latch,
                           [&] { table::Grant(session_, *request, answer.token); });

@@ -81,20 +81,18 @@ class ContendedAcquire {
 
   // An error can leave the request out of reach, behind a stopped process's latch.
   ~ContendedAcquire() {
-    if (queued_ != 0) session_.slot().given_up = queued_;
+    if (queued_ == 0) return;
+    session_.slot().parked_until_ns = 0;
+    session_.slot().given_up = queued_;
   }
   ContendedAcquire(const ContendedAcquire&) = delete;
   ContendedAcquire& operator=(const ContendedAcquire&) = delete;
 
   Token Run() {
     PauseBeforeRetry(session_, timeout_ns_);
-    while (!UnderGraphLatch(session_, [&] { return AskOnce(); })) {
-      ReserveTokens(session_, key_.partition);
-    }
-    if (queued_ != 0 && IsRemote(session_, lock_.site.id)) {
-      AwaitAnswer(session_, session_.own().id, queued_, timeout_ns_);
-    }
-    if (queued_ != 0) Wait();
+    do {
+      AskAndWait();
+    } while (MustAskAgain());
     if (token_ == 0 && (stop_ == Cause::kInterrupted || on_timeout_ == OnTimeout::kRaise)) {
       Fail(stop_, DescribeLock(session_, lock_.site.id, lock_.name), " was not granted in mode ",
            Word(lock_.mode), DescribeLimit(), "; ", in_the_way_);
@@ -103,6 +101,54 @@ class ContendedAcquire {
   }
 
  private:
+  void AskAndWait() {
+    while (!UnderGraphLatch(session_, [&] { return AskOnce(); })) {
+      ReserveTokens(session_, key_.partition);
+    }
+    if (queued_ != 0 && IsRemote(session_, lock_.site.id)) {
+      AwaitAnswer(session_, session_.own().id, queued_, timeout_ns_);
+    }
+    if (queued_ != 0) Wait();
+  }
+
+  // Others remove the request of a waiter that seems to be stopped, and a turn that it is slow to
+  // take up. It may have time left all the same.
+  bool MustAskAgain() {
+    if (token_ > 0 && IsTurn() && waited_ && !Unpark(session_, lock_.name)) token_ = 0;
+    if (token_ != 0 || stop_ != Cause::kNone) return false;
+    TakeBackGivenUp(session_);
+    const Cause stop = sleeper_.ReasonToStop();
+    if (stop != Cause::kNone) {
+      UnderGraphLatch(session_, [&] {
+        GiveUp(stop);
+        if (stop == Cause::kTimeout) session_.Count(Stat::kTimeouts);
+      });
+      return false;
+    }
+    // The one that removed it may count time from another start, as in a container.
+    removed_early_ |= os::MonotonicNs() < published_ns_;
+    asks_again_ = true;
+    waited_ = false;
+    return true;
+  }
+
+  [[nodiscard]] bool IsTurn() const { return lock_.scope == Scope::kFileLock; }
+
+  [[nodiscard]] table::Reach Reach() const {
+    if (timeout_ns_ == 0) return table::Reach::kGrantOnly;
+    return lock_.goes_first || (asks_again_ && IsTurn()) ? table::Reach::kQueueFirst
+                                                         : table::Reach::kQueue;
+  }
+
+  // A waiter for a turn renews its deadline on each tick, so a stopped one is soon passed over.
+  void PublishDeadline(const Request& request) {
+    std::int64_t deadline_ns = sleeper_.deadline_ns();
+    if (IsTurn()) deadline_ns = std::min(deadline_ns, os::DeadlineAfter(kLongestSilenceNs));
+    const bool has_none = deadline_ns == os::kForeverNs || timeout_ns_ == 0 || removed_early_;
+    published_ns_ = has_none ? 0 : deadline_ns;
+    session_[request.wait].deadline_ns = published_ns_;
+  }
+
   // Returns false where tokens must be reserved first.
   bool AskOnce() {
     const Txn& own = session_.own();
@@ -117,10 +163,9 @@ class ContendedAcquire {
     }
     if (const auto doubt = FindDoubt(session_, lock_)) Fail(Cause::kInDoubt, *doubt);
     if (timeout_ns_ == 0) ReapInTheWay(session_, own, lock_);
-    const Asked asked =
-        AskAndCheck(session_, own, lock_,
-                    timeout_ns_ == 0 ? table::Reach::kGrantOnly : table::Reach::kQueue, &queued_);
+    const Asked asked = AskAndCheck(session_, own, lock_, Reach(), &queued_);
     token_ = asked.token;
+    waited_ = asked.outcome == Outcome::kQueued;
     if (asked.outcome == Outcome::kBlocked) GiveUp(Cause::kTimeout);
     if (asked.outcome == Outcome::kQueued) Look();
     return asked.outcome != Outcome::kNeedsTokens;
@@ -129,15 +174,21 @@ class ContendedAcquire {
   // Sees where the queued request stands, and returns it while it waits.
   const Request* Look() {
     const Request* last = table::RequestsOf(session_, session_.own()).Last();
-    if (last != nullptr && last->id == queued_ && last->wait) {
+    const bool stands = last != nullptr && last->id == queued_;
+    if (stands && last->wait && session_.slot().given_up != queued_) {
       at_front_ = session_[last->resource].waiters.first == session_.RefOf(*last);
+      PublishDeadline(*last);
       sleeper_.Listen();
       return last;
     }
-    const bool granted = last != nullptr && last->id == queued_;
     queued_ = 0;
-    if (!granted && !TakeAbort(session_)) session_.file().FailDamaged();
-    token_ = granted ? last->token : kAbortedToken;
+    if (stands && !last->wait) {
+      token_ = last->token;
+    } else if (TakeAbort(session_)) {
+      token_ = kAbortedToken;
+    } else if (published_ns_ == 0 && !IsTurn()) {
+      session_.file().FailDamaged();
+    }
     return nullptr;
   }
 
@@ -159,12 +210,13 @@ class ContendedAcquire {
   void Wait() {
     os::FailurePoint("wait.begun");
     if (sleeper_.Linger(at_front_) && TakeGrant()) return;
-    const std::int64_t front_tick_ns = lock_.scope == Scope::kFileLock ? kTurnTickNs : kFrontTickNs;
+    const std::int64_t front_tick_ns = IsTurn() ? kTurnTickNs : kFrontTickNs;
+    const std::int64_t back_tick_ns = IsTurn() ? kTurnBackTickNs : kBackTickNs;
     for (;;) {
       const Cause stop = sleeper_.ReasonToStop();
       UnderGraphLatch(session_, [&] { Tend(stop); });
       if (queued_ == 0) return;
-      sleeper_.Nap(at_front_ ? front_tick_ns : kBackTickNs);
+      sleeper_.Nap(at_front_ ? front_tick_ns : back_tick_ns);
       if (TakeGrant()) return;
     }
   }
@@ -202,7 +254,11 @@ class ContendedAcquire {
   const OnTimeout on_timeout_;
   Sleeper sleeper_;
   RequestId queued_ = 0;
+  std::int64_t published_ns_ = 0;
   bool at_front_ = false;
+  bool waited_ = false;
+  bool asks_again_ = false;
+  bool removed_early_ = false;
   Token token_ = 0;
   Cause stop_ = Cause::kNone;
   std::string in_the_way_;
@@ -266,7 +322,10 @@ void ReportAbort(Session& session) {
 }
 
 void TakeBackGivenUpNow(Session& session) {
-  UnderGraphLatch(session, [&] { ReapIfGone(session, session.own()); });
+  UnderGraphLatch(session, [&] {
+    table::Latched(session, session.slot().latch,
+                   [&] { DropGivenUpRequest(session, session.slot()); });
+  });
 }
 
 }  // namespace lockgraph::space

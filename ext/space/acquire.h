@@ -41,4 +41,13 @@ inline void TakeBackGivenUp(Session& session) {
   }
 }
 
+// The same, but a parked turn stays: a commit releases its locks before it runs its checkpoint.
+inline void TakeBackUnlessParked(Session& session) {
+  const Slot& slot = session.slot();
+  if (slot.given_up.load(std::memory_order_relaxed) != 0 && slot.parked_until_ns == 0)
+      [[unlikely]] {
+    TakeBackGivenUpNow(session);
+  }
+}
+
 }  // namespace lockgraph::space

@@ -55,7 +55,7 @@ enum class Released : std::uint8_t { kYes, kNotHeld, kNeedsGraphLatch };
 }  // namespace
 
 bool Release(Session& session, const HoldSpec& hold) {
-  TakeBackGivenUp(session);
+  TakeBackUnlessParked(session);
   const Released released = ReleaseOne(session, hold, false);
   if (released != Released::kNeedsGraphLatch) return released == Released::kYes;
   return UnderGraphLatch(session, [&] {
@@ -88,7 +88,7 @@ void FailNotHeld(Session& session, const HoldSpec& hold) {
 }
 
 std::int64_t ReleaseAll(Session& session, Scope scope) {
-  TakeBackGivenUp(session);
+  TakeBackUnlessParked(session);
   const Txn& own = session.own();
   std::int64_t released = 0;
   const bool done = table::Latched(session, session.slot().latch, [&] {

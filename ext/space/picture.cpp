@@ -83,6 +83,7 @@ class Painter {
       row.pid = owner->pid;
       row.program = owner->program.view();
       row.label = owner->label.view();
+      row.awaits_outsider = txn.kind == TxnKind::kConnection && owner->awaits_outsider != 0;
     }
     table::WithTxnLatch(session_, txn, [&] {
       const Cause reason = ReasonOf(txn);

@@ -42,6 +42,8 @@ struct TxnRow {
   std::int32_t pid = 0;
   std::string program;
   std::string label;
+  // Its turn to write has come, but a process outside the queue has SQLite's lock.
+  bool awaits_outsider = false;
 };
 
 // The parts of a picture, as bits.

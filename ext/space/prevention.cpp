@@ -4,6 +4,7 @@
 #include "space/endings.h"
 #include "space/in_doubt.h"
 #include "space/sites.h"
+#include "space/turns.h"
 #include "space/victims.h"
 #include "table/queues.h"
 #include "table/txns.h"
@@ -32,14 +33,67 @@ bool CarryOut(Session& session, Method method, const Sentence& sentence) {
   return true;
 }
 
+// Whether the entry's node waits for anything else.
+bool WaitsElsewhere(Session& session, const QueueEntry& entry) {
+  bool waits = false;
+  ForEachWaitOfNode(session, *table::FindTxn(session, entry.node),
+                    [&](const Request& wait) { waits |= wait.id != entry.id; });
+  return waits;
+}
+
+bool IsQueueOfTurns(Session& session, const Queue& queue) {
+  const auto is_connection = [&](const QueueEntry& entry) {
+    return table::FindTxn(session, entry.txn)->kind == TxnKind::kConnection;
+  };
+  return IsFileLockName(queue.name) && std::ranges::all_of(queue.holders, is_connection) &&
+         std::ranges::all_of(queue.waiters, is_connection) &&
+         std::ranges::all_of(queue.holders, [](const auto& hold) { return hold.mode == Mode::kX; });
+}
+
+// Every writer meets every other at SQLite's write lock, so judging each edge there would abort
+// most of them. An edge can be on a cycle only while its blocker waits for something else, and its
+// waiter has something that others could wait for. It is judged then.
+std::vector<Sentence> JudgeTurns(Session& session, Method method, const Queue& queue) {
+  const auto has_more = [&](const QueueEntry& waiter) {
+    const Txn& txn = *table::FindTxn(session, waiter.txn);
+    // A connection that waits changes its count only under the graph latch.
+    return txn.request_count > 1 || txn.leader || !txn.followers.empty();
+  };
+  const auto judge = [&](const QueueEntry& blocker, std::span<const QueueEntry> behind) {
+    if (!WaitsElsewhere(session, blocker)) return std::vector<Sentence>();
+    for (const QueueEntry& waiter : behind) {
+      if (!has_more(waiter)) continue;
+      auto sentences = Prevent({queue.site, queue.name, {blocker}, {waiter}}, method);
+      if (!sentences.empty()) return sentences;
+    }
+    return std::vector<Sentence>();
+  };
+  for (const QueueEntry& holder : queue.holders) {
+    if (auto sentences = judge(holder, queue.waiters); !sentences.empty()) return sentences;
+  }
+  for (std::span<const QueueEntry> rest = queue.waiters; !rest.empty(); rest = rest.subspan(1)) {
+    if (auto sentences = judge(rest.front(), rest.subspan(1)); !sentences.empty()) return sentences;
+  }
+  return {};
+}
+
 std::vector<Sentence> Judge(Session& session, Method method, SiteId site, std::string_view name) {
   const table::Key key(session.header(), site, name);
   return table::Latched(session, key.partition.latch, [&] {
     const Resource* resource = FindResource(session, key);
     if (resource == nullptr || resource->waiters.empty() || IsRemote(session, site))
       return std::vector<Sentence>();
-    return Prevent(CopyQueue(session, *resource), method);
+    const Queue queue = CopyQueue(session, *resource);
+    return IsQueueOfTurns(session, queue) ? JudgeTurns(session, method, queue)
+                                          : Prevent(queue, method);
   });
+}
+
+bool LosesAWait(Session& session, const Sentence& sentence) {
+  bool loses = false;
+  ForEachWaitOfNode(session, *table::FindTxn(session, sentence.node),
+                    [&](const Request& wait) { loses |= !IsPrepared(session[wait.txn]); });
+  return loses;
 }
 
 void PreventIn(Session& session, Method method, const QueueNames& queues) {
@@ -55,7 +109,10 @@ void PreventIn(Session& session, Method method, const QueueNames& queues) {
         if (!sentences.empty() && FindWaitOf(session, sentences.front().reason) == nullptr) {
           session.file().FailDamaged();
         }
-        if (std::ranges::all_of(sentences, carry_out)) break;
+        // JudgeTurns() passes one sentence at a time.
+        const bool may_be_more =
+            !sentences.empty() && IsFileLockName(name) && LosesAWait(session, sentences.front());
+        if (std::ranges::all_of(sentences, carry_out) && !may_be_more) break;
       }
     }
     due = postponed.Take();
@@ -70,18 +127,21 @@ void PreventAround(Session& session, Method method, const Request& request) {
   const Txn& node = NodeOf(session, session[request.txn]);
   QueueNames queues;
   // A wounded connection keeps its holds, so it may still be in an older one's way as it waits
-  // anew. So may a prepared transaction, as a connection that has joined it waits.
+  // anew. So may a prepared transaction, as a connection that has joined it waits. And the edges
+  // to its turns count from now on.
   const auto add_held = [&](const Txn& txn) {
     if (txn.kind == TxnKind::kNamed && !IsPrepared(txn)) return;
     table::WithTxnLatch(session, txn, [&] {
       for (const Request& held : table::RequestsOf(session, txn)) {
         const Resource& resource = session[held.resource];
-        if (!held.wait && !resource.waiters.empty())
+        if (resource.waiters.empty() || &held == &request) continue;
+        if (IsFileLockName(resource.name()) || (method == Method::kWoundWait && !held.wait)) {
           queues.emplace_back(resource.site, resource.name());
+        }
       }
     });
   };
-  if (method == Method::kWoundWait && request.wait && node.may_block_others) {
+  if (request.wait && node.may_block_others) {
     add_held(node);
     for (const Txn& follower : table::FollowersOf(session, node)) add_held(follower);
   }

@@ -36,14 +36,17 @@ bool ReapSlot(Session& session, const Slot& slot) {
 }
 
 bool DropGivenUp(Session& session, const Slot& slot) {
+  const table::Wait* wait = table::WaitsOf(session, slot.txn).Last();
+  // A connection looks after its own deadline.
+  if (wait != nullptr && &slot != &session.slot()) {
+    const Request& request = session[wait->request];
+    if (!request.mirror) table::GiveUpIfOverdue(session, request);
+  }
   if (slot.given_up == 0) return false;
   return table::WithTxnLatch(session, slot.txn, [&] {
     const RequestId given_up = slot.given_up;
     if (given_up == 0 || (&slot != &session.slot() && IsParked(slot))) return false;
-    // The connection asks for nothing more until this is cleared, so it is the last.
-    const Request* last = table::RequestsOf(session, slot.txn).Last();
-    if (last != nullptr && last->id == given_up) DropRequest(session, *last);
-    slot.given_up = 0;
+    DropGivenUpRequest(session, slot);
     return true;
   });
 }

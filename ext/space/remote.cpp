@@ -97,9 +97,10 @@ Asked AskElsewhere(Session& session, const Txn& txn, const LockSpec& lock, table
   const Asked asked = {answer.outcome, answer.request->id, answer.request->token};
   table::RingAgent(session);
   // The home judges the new wait, but not what the transaction holds here.
+  const Method method = session.header().settings.method;
   if (answer.outcome == table::Outcome::kQueued && reach == table::Reach::kQueue &&
-      session.header().settings.method == Method::kWoundWait) {
-    PreventAround(session, Method::kWoundWait, *answer.request);
+      IsPrevention(method)) {
+    PreventAround(session, method, *answer.request);
   }
   return asked;
 }

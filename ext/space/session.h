@@ -31,6 +31,8 @@ struct LockSpec {
   SiteRef site;
   Mode mode = Mode::kX;
   Scope scope = Scope::kConnection;
+  // For a turn that was lost through no fault of its holder: it queues ahead of every waiter.
+  bool goes_first = false;
 };
 
 struct AgentMemory;

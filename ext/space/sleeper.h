@@ -17,6 +17,8 @@ class Sleeper {
  public:
   Sleeper(Session& session, std::int64_t timeout_ns);
 
+  [[nodiscard]] std::int64_t deadline_ns() const { return deadline_ns_; }
+
   // Call under the graph latch, having found that the wait goes on. Any later ring ends the nap.
   void Listen() { heard_ = bell_.load() | 1U; }
 

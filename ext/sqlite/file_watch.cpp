@@ -4,12 +4,18 @@
 #include <cstring>
 #include <utility>
 
-#include "core/text.h"
-
 namespace lockgraph::sqlite {
 namespace {
 
+// From sqlite.org/walformat.html and fileformat2.html.
 constexpr int kWalWriteLock = 0;
+constexpr int kWalCheckpointLock = 1;
+constexpr int kWalFirstReadLock = 3;
+constexpr int kWalIndexRegionBytes = 32768;
+constexpr std::size_t kFramesOffset = 16;
+constexpr std::size_t kBackfillOffset = 96;
+constexpr int kReadVersionOffset = 19;
+constexpr char kWalVersion = 2;
 
 std::size_t SizeOfMethods(int version) {
   if (version < 2) return offsetof(sqlite3_io_methods, xShmMap);
@@ -32,15 +38,20 @@ struct FileWatch::Methods {
     return status;
   }
 
-  static int EndWrite(FileWatch& watch, int status) {
-    if (std::exchange(watch.is_writing_, false)) watch.OnWriteEnded();
+  static int EndWrite(FileWatch& watch, int status, WalGrowth growth = {}) {
+    if (std::exchange(watch.is_writing_, false)) watch.OnWriteEnded(growth);
     return status;
   }
 
   static int Lock(sqlite3_file* file, int level) {
     FileWatch& watch = WatchOf(file);
     const auto attempt = [&] { return watch.real_.xLock(file, level); };
-    if (level == SQLITE_LOCK_SHARED) return Try(watch, FileLock::kShared, attempt);
+    if (level == SQLITE_LOCK_SHARED) {
+      watch.OnReadBeginning();
+      const int status = Try(watch, FileLock::kShared, attempt);
+      if (status != SQLITE_OK) watch.OnReadEnded();
+      return status;
+    }
     if (level == SQLITE_LOCK_RESERVED) return Try(watch, FileLock::kWrite, attempt);
     // With no write, it is rolling back a dead process's journal or closing a WAL.
     return watch.is_writing_ ? Try(watch, FileLock::kExclusive, attempt) : attempt();
@@ -48,31 +59,71 @@ struct FileWatch::Methods {
 
   static int Unlock(sqlite3_file* file, int level) {
     FileWatch& watch = WatchOf(file);
-    return EndWrite(watch, watch.real_.xUnlock(file, level));
+    const int status = EndWrite(watch, watch.real_.xUnlock(file, level));
+    if (level == SQLITE_LOCK_NONE) watch.OnReadEnded();
+    return status;
+  }
+
+  // A 32-bit field of the WAL's index. Needs the write lock.
+  static std::uint32_t ReadWalIndex(FileWatch& watch, std::size_t offset) {
+    volatile void* region = nullptr;
+    watch.real_.xShmMap(watch.file_, 0, kWalIndexRegionBytes, 0, &region);
+    if (region == nullptr) return 0;
+    return static_cast<const volatile std::uint32_t*>(region)[offset / sizeof(std::uint32_t)];
+  }
+
+  static int LockWalWriter(FileWatch& watch, int count, int flags) {
+    const auto attempt = [&] {
+      return watch.real_.xShmLock(watch.file_, kWalWriteLock, count, flags);
+    };
+    if ((flags & SQLITE_SHM_UNLOCK) != 0) {
+      if (!watch.is_writing_) return attempt();
+      const std::uint32_t frames = ReadWalIndex(watch, kFramesOffset);
+      if (frames == watch.frames_before_) return EndWrite(watch, attempt());
+      return EndWrite(watch, attempt(), {watch.wal_restarts_ ? 0 : watch.frames_before_, frames});
+    }
+    // Writers and checkpoints hold another lock first. A reader that repairs the index does not,
+    // and it has no busy handler to wait in.
+    if (watch.wal_locks_ == 0) return attempt();
+    const int status = Try(watch, FileLock::kWrite, attempt);
+    if (status == SQLITE_OK) {
+      watch.frames_before_ = ReadWalIndex(watch, kFramesOffset);
+      watch.wal_restarts_ = watch.frames_before_ == ReadWalIndex(watch, kBackfillOffset);
+    }
+    return status;
   }
 
   static int LockWal(sqlite3_file* file, int first, int count, int flags) {
     FileWatch& watch = WatchOf(file);
+    if (first == kWalWriteLock) return LockWalWriter(watch, count, flags);
     const auto attempt = [&] { return watch.real_.xShmLock(file, first, count, flags); };
-    const bool unlocks = (flags & SQLITE_SHM_UNLOCK) != 0;
-    if (first != kWalWriteLock) {
+    const bool checkpoints = first == kWalCheckpointLock && count == 1;
+    const bool reads = first >= kWalFirstReadLock && (flags & SQLITE_SHM_SHARED) != 0;
+    const std::uint32_t bits = ((1U << count) - 1) << first;
+    if ((flags & SQLITE_SHM_UNLOCK) != 0) {
       const int status = attempt();
-      const std::uint32_t bits = ((1U << count) - 1) << first;
-      if (unlocks) watch.wal_locks_ &= ~bits;
-      if (!unlocks && status == SQLITE_OK) watch.wal_locks_ |= bits;
+      watch.wal_locks_ &= ~bits;
+      if (checkpoints) watch.OnCheckpointEnded();
+      if (reads && !watch.is_writing_) watch.OnReadEnded();
       return status;
     }
-    if (unlocks) return EndWrite(watch, attempt());
-    // Writers and checkpoints hold another lock first. A reader that repairs the index does not,
-    // and it has no busy handler to wait in.
-    return watch.wal_locks_ != 0 ? Try(watch, FileLock::kWrite, attempt) : attempt();
+    if (checkpoints) watch.OnCheckpointBeginning();
+    if (reads && !watch.is_writing_) watch.OnReadBeginning();
+    int status = attempt();
+    while (checkpoints && status == SQLITE_BUSY && watch.AwaitOtherCheckpoint()) status = attempt();
+    if (status == SQLITE_OK) watch.wal_locks_ |= bits;
+    if (checkpoints && status != SQLITE_OK) watch.OnCheckpointEnded();
+    if (first >= kWalFirstReadLock && watch.is_writing_ && watch.IsCheckpointing()) {
+      watch.OnTried(FileLock::kExclusive, status);
+    }
+    return status;
   }
 
   static int Control(sqlite3_file* file, int operation, void* argument) {
     FileWatch& watch = WatchOf(file);
-    if (operation == SQLITE_FCNTL_PRAGMA &&
-        SameWord(static_cast<char**>(argument)[1], "busy_timeout")) {
-      watch.OnBusyTimeoutPragma();
+    if (operation == SQLITE_FCNTL_PRAGMA) {
+      char** const words = static_cast<char**>(argument);
+      watch.OnPragma(words[1], words[2]);
     }
     return watch.real_.xFileControl(file, operation, argument);
   }
@@ -83,6 +134,7 @@ struct FileWatch::Methods {
     watch.file_ = nullptr;
     // In exclusive locking mode nothing unlocks first.
     const int status = EndWrite(watch, watch.real_.xClose(file));
+    watch.OnReadEnded();
     watch.OnClosed();
     return status;
   }
@@ -102,6 +154,14 @@ FileWatch::FileWatch(sqlite3_file& file, bool is_writing)
 
 FileWatch::~FileWatch() {
   if (file_ != nullptr) file_->pMethods = &real_;
+}
+
+bool FileWatch::IsCheckpointing() const { return (wal_locks_ & (1U << kWalCheckpointLock)) != 0; }
+
+bool FileWatch::LooksLikeWal() const {
+  char version = 0;
+  real_.xRead(file_, &version, 1, kReadVersionOffset);
+  return version == kWalVersion;
 }
 
 FileWatch* FileWatch::Of(const sqlite3_file& file) {

@@ -6,7 +6,6 @@
 #include "os/futex.h"
 #include "space/acquire.h"
 #include "space/sql_transaction.h"
-#include "store/database.h"
 
 namespace lockgraph::sqlite {
 namespace {
@@ -15,12 +14,14 @@ namespace {
 // may park.
 constexpr std::int64_t kBurstGapNs = 50 * os::kMicrosecondNs;
 constexpr int kGapsOfBurst = 4;
+constexpr int kTriesToSeize = 4;
+constexpr std::int64_t kSeizePauseNs = 50 * os::kMicrosecondNs;
 
 }  // namespace
 
 std::string WriteLockName(sqlite3* db, const char* schema) {
   const std::string path = DatabasePath(db, schema);
-  return path.empty() ? "" : "sqlite:write:" + path;
+  return path.empty() ? "" : Concat(space::kWriteLockPrefix, path);
 }
 
 void Turn::Begin(bool granted) {
@@ -34,8 +35,19 @@ bool Turn::Resume() {
   return held();
 }
 
-void Turn::ParkForRetry() noexcept {
-  ParkOrEnd(os::DeadlineAfter(space::kLongestParkingNs), space::Parking::kAlways);
+void Turn::Seize() noexcept {
+  connection_.IfJoined([&](space::Session& session) {
+    // A holder that has not parked it is about to, as it cannot have SQLite's lock.
+    for (int tries = 0; tries < kTriesToSeize && !held(); ++tries) {
+      if (tries != 0) os::Sleep(kSeizePauseNs);
+      Begin(space::SeizeTurn(session, name_));
+    }
+  });
+}
+
+void Turn::ParkFor(std::int64_t duration_ns) noexcept {
+  if (parked()) connection_.IfJoined([&](space::Session&) { Resume(); });
+  ParkOrEnd(os::DeadlineAfter(duration_ns), space::Parking::kAlways);
 }
 
 void Turn::ParkForNextWrite() noexcept {
@@ -49,10 +61,11 @@ void Turn::ParkOrEnd(std::int64_t until_ns, space::Parking parking) noexcept {
   connection_.IfJoined([&](space::Session& session) {
     if (space::Park(session, name_, until_ns, parking)) state_ = State::kParked;
   });
-  End();
+  if (held()) End();
 }
 
 void Turn::End() noexcept {
+  if (parked()) connection_.IfJoined([&](space::Session&) { Resume(); });
   const auto give_back = [&](space::Session& session) {
     space::GiveBack(session, {name_, {}, Mode::kX, Scope::kFileLock});
   };
@@ -69,34 +82,10 @@ WriteTurn::WriteTurn(Connection& connection, const char* schema, std::int64_t ti
   turn_ = &*memory.turn;
   const bool is_short = os::MonotonicNs() - memory.write_ended_ns < kBurstGapNs;
   memory.short_gaps = is_short ? std::min(memory.short_gaps + 1, kGapsOfBurst) : 0;
-  if (!turn_->Resume()) Await(timeout_ns);
-}
-
-void WriteTurn::Await(std::int64_t timeout_ns) {
-  const std::int64_t deadline_ns = os::DeadlineAfter(timeout_ns);
-  for (;;) {
-    space::Session& session = connection_.session();
-    try {
-      space::Acquire(session, {turn_->name(), {}, Mode::kX, Scope::kFileLock}, timeout_ns,
-                     space::OnTimeout::kRaise);
-      return turn_->Begin(true);
-    } catch (const Error& error) {
-      // Under wait-die and wound-wait, one that holds nothing can simply ask again.
-      const bool prevented = error.cause() == Cause::kDied || error.cause() == Cause::kWounded;
-      if (!prevented || space::HasRequests(session) ||
-          sqlite3_get_autocommit(connection_.db()) == 0) {
-        throw;
-      }
-    }
-    session.ForgetToldAbort();
-    if (store::IsInterrupted(connection_.db())) {
-      Fail(Cause::kInterrupted, "gave up waiting for ", Quote(turn_->name()));
-    }
-    os::Sleep(kBurstGapNs);
-    if (deadline_ns != os::kForeverNs) {
-      timeout_ns = std::max<std::int64_t>(0, deadline_ns - os::MonotonicNs());
-    }
-  }
+  if (turn_->Resume()) return;
+  space::Acquire(connection.session(), {turn_->name(), {}, Mode::kX, Scope::kFileLock}, timeout_ns,
+                 space::OnTimeout::kRaise);
+  turn_->Begin(true);
 }
 
 WriteTurn::~WriteTurn() {

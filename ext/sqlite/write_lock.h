@@ -31,9 +31,12 @@ class Turn {
   void Begin(bool granted);
   // Takes it up again if it is parked and still there. Returns whether it is held.
   bool Resume();
+  // For a connection that has got SQLite's lock out of turn.
+  void Seize() noexcept;
   // Each of these leaves it held only where the table is out of reach.
-  void ParkForRetry() noexcept;
+  void ParkFor(std::int64_t duration_ns) noexcept;
   void ParkForNextWrite() noexcept;
+  // Parked or not.
   void End() noexcept;
 
  private:
@@ -70,8 +73,6 @@ class WriteTurn {
   WriteTurn& operator=(const WriteTurn&) = delete;
 
  private:
-  void Await(std::int64_t timeout_ns);
-
   Connection& connection_;
   TurnMemory& memory_;
   // Null where no turn was taken.

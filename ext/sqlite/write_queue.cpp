@@ -1,149 +1,39 @@
 #include "sqlite/write_queue.h"
 
 #include <algorithm>
+#include <climits>
+#include <cstdlib>
+#include <utility>
 
-#include "os/failure_point.h"
 #include "os/futex.h"
-#include "space/sql_transaction.h"
+#include "space/readers.h"
+#include "sqlite/queued_file.h"
 #include "sqlite/transaction.h"
-#include "sqlite/write_lock.h"
 #include "store/database.h"
 
 namespace lockgraph::sqlite {
 namespace {
 
-// A writer that stays away longer than this gains nothing from keeping its turn.
-constexpr std::int64_t kShortGapNs = 100 * os::kMicrosecondNs;
-// One long gap may be the scheduler's doing.
-constexpr int kLongGapsOfIdler = 2;
-constexpr std::int64_t kFirstBusyNapNs = 25 * os::kMicrosecondNs;
-constexpr std::int64_t kLongestBusyNapNs = 2 * os::kMillisecondNs;
+constexpr std::int64_t kFirstNapNs = 25 * os::kMicrosecondNs;
+constexpr std::int64_t kLongestNapNs = 2 * os::kMillisecondNs;
+// How often one that waits for readers looks for a deadlock.
+constexpr std::int64_t kSearchTickNs = 10 * os::kMillisecondNs;
+constexpr std::int64_t kDefaultCheckpointFrames = 1000;
 
 bool UsesSharedCache(sqlite3* db, const char* schema) {
   const char* cache = sqlite3_uri_parameter(sqlite3_db_filename(db, schema), "cache");
   return cache != nullptr && std::string_view(cache) == "shared";
 }
 
+// As SQLite reads these two pragmas: anything but a positive 32-bit number turns them off.
+std::int64_t PragmaNumber(const char* value) {
+  const std::string_view text = value;
+  const bool is_hex = text.starts_with("0x") || text.starts_with("0X");
+  const std::int64_t number = std::strtoll(value, nullptr, is_hex ? 16 : 10);
+  return number > 0 && number <= INT_MAX ? number : 0;
+}
+
 }  // namespace
-
-class WriteQueue::File final : public FileWatch {
- public:
-  File(WriteQueue& queue, sqlite3_file& file, const char* schema, bool is_writing)
-      : FileWatch(file, is_writing),
-        queue_(queue),
-        connection_(queue.connection_),
-        turn_(connection_, WriteLockName(connection_.db(), schema)),
-        read_name_("sqlite:read:" + DatabasePath(connection_.db(), schema)) {}
-
-  // A timeout of 0 only tries.
-  bool TakeTurn(std::int64_t timeout_ns) {
-    turn_.Begin(Take(turn_.name(), Mode::kX, timeout_ns) != 0);
-    return turn_.held();
-  }
-
-  // The busy handler is about to send SQLite round again. Should that fail on the way, nothing
-  // would tell us, so the turn waits parked.
-  void ExpectRetry() {
-    is_retry_ = true;
-    turn_.ParkForRetry();
-  }
-
-  [[nodiscard]] bool is_parked() const { return turn_.parked(); }
-
-  bool AwaitCommit(std::int64_t timeout_ns) {
-    if (Take(read_name_, Mode::kS, timeout_ns) == 0) return false;
-    GiveBack(read_name_, Mode::kS);
-    return true;
-  }
-
- private:
-  Token Take(std::string_view name, Mode mode, std::int64_t timeout_ns) {
-    space::Session& session = connection_.session();
-    session.own().rows = sqlite3_total_changes64(connection_.db());
-    const Token token = space::AcquireOrAbort(session, {name, {}, mode, Scope::kFileLock},
-                                              timeout_ns, space::OnTimeout::kReturnZero);
-    if (token != space::kAbortedToken) return token;
-    connection_.transaction().AfterUnsaidAbort(session);
-    RaiseToldAbort(session);
-  }
-
-  // Returns false where the table is out of reach. The next write then tries again.
-  bool GiveBack(std::string_view name, Mode mode) noexcept {
-    return connection_.IfJoined([&](space::Session& session) {
-      space::GiveBack(session, {name, {}, mode, Scope::kFileLock});
-    });
-  }
-
-  bool MayWrite() {
-    queue_.WatchNewFiles();
-    if (!is_retry_) {
-      const bool is_short = os::MonotonicNs() - write_ended_ns_ < kShortGapNs;
-      long_gaps_ = is_short ? 0 : std::min(long_gaps_ + 1, kLongGapsOfIdler);
-    }
-    return turn_.Resume() || TakeTurn(0);
-  }
-
-  bool MayShutOutReaders() {
-    // The commit has begun, so an abort comes too late for it.
-    if (shuts_out_readers_ || space::UntoldAbort(connection_.session()) != Cause::kNone)
-      return true;
-    shuts_out_readers_ = Take(read_name_, Mode::kX, 0) != 0;
-    return shuts_out_readers_;
-  }
-
-  bool MayTry(FileLock lock) noexcept override {
-    bool aborted = false;
-    try {
-      if (lock == FileLock::kWrite ? MayWrite() : MayShutOutReaders()) return true;
-    } catch (const Error& error) {
-      // A table that is full or damaged must not stop the database.
-      aborted = IsAbort(error.cause());
-      if (!aborted) return true;
-    } catch (...) {
-      return true;
-    }
-    is_retry_ = false;
-    queue_.NoteObstacle({this, lock, aborted});
-    return false;
-  }
-
-  void OnTried(FileLock lock, int status) noexcept override {
-    queue_.obstacle_ = {};
-    if (status == SQLITE_BUSY) queue_.NoteObstacle({this, lock});
-    if (lock != FileLock::kWrite) return;
-    // Someone outside the queue has the lock. Only on a retry is the handler sure to be called.
-    if (status == SQLITE_BUSY && is_retry_) {
-      ExpectRetry();
-    } else if (status != SQLITE_OK) {
-      turn_.End();
-    }
-    is_retry_ = false;
-  }
-
-  void OnWriteEnded() noexcept override {
-    if (shuts_out_readers_) shuts_out_readers_ = !GiveBack(read_name_, Mode::kX);
-    write_ended_ns_ = os::MonotonicNs();
-    if (!turn_.held() || long_gaps_ == kLongGapsOfIdler) return turn_.End();
-    turn_.ParkForNextWrite();
-    if (turn_.parked()) os::FailurePoint("turn.parked");
-  }
-
-  void OnBusyTimeoutPragma() noexcept override { queue_.handler_in_doubt_ = true; }
-
-  void OnClosed() noexcept override {
-    if (queue_.obstacle_.file == this) queue_.obstacle_ = {};
-    std::erase_if(queue_.files_, [this](const auto& file) { return file.get() == this; });
-  }
-
-  WriteQueue& queue_;
-  Connection& connection_;
-  Turn turn_;
-  const std::string read_name_;
-  std::int64_t write_ended_ns_ = 0;
-  int long_gaps_ = kLongGapsOfIdler;
-  bool is_retry_ = false;
-  bool shuts_out_readers_ = false;
-};
 
 WriteQueue::WriteQueue(Connection& connection) : connection_(connection) {}
 WriteQueue::~WriteQueue() = default;
@@ -157,59 +47,140 @@ void WriteQueue::Start(std::int64_t timeout_ns) {
   connection_.session();
   connection_.transaction().enlistment().Prepare();
   timeout_ns_ = timeout_ns;
-  passed_over_.clear();
+  busy_timeout_off_ = false;
+  checkpoint_frames_ = static_cast<std::uint32_t>(
+      ReadPragma("PRAGMA wal_autocheckpoint").value_or(kDefaultCheckpointFrames));
   WatchNewFiles();
   InstallHandler();
+}
+
+std::optional<std::int64_t> WriteQueue::ReadPragma(const char* sql) {
+  std::optional<std::int64_t> number;
+  sqlite3_stmt* statement = nullptr;
+  reads_pragma_ = true;
+  if (sqlite3_prepare_v2(connection_.db(), sql, -1, &statement, nullptr) == SQLITE_OK &&
+      sqlite3_step(statement) == SQLITE_ROW) {
+    number = sqlite3_column_int64(statement, 0);
+  }
+  sqlite3_finalize(statement);
+  reads_pragma_ = false;
+  return number;
 }
 
 void WriteQueue::WatchNewFiles() {
   sqlite3* db = connection_.db();
   for (int index = 0; const char* schema = sqlite3_db_name(db, index); ++index) {
+    const char* path = sqlite3_db_filename(db, schema);
+    if (path == nullptr || *path == '\0') continue;
     sqlite3_file* file = nullptr;
     sqlite3_file_control(db, schema, SQLITE_FCNTL_FILE_POINTER, &file);
     if (file == nullptr || file->pMethods == nullptr || FileWatch::Of(*file) != nullptr ||
-        std::ranges::count(passed_over_, file) != 0) {
+        DatabasePath(db, schema).empty() || UsesSharedCache(db, schema)) {
       continue;
     }
-    if (DatabasePath(db, schema).empty() || UsesSharedCache(db, schema)) {
-      passed_over_.push_back(file);
-      continue;
-    }
-    const bool is_writing = sqlite3_txn_state(db, schema) == SQLITE_TXN_WRITE;
-    files_.push_back(std::make_unique<File>(*this, *file, schema, is_writing));
-    if (is_writing) files_.back()->TakeTurn(0);
+    files_.push_back(std::make_unique<QueuedFile>(*this, *file, schema));
+    files_.back()->CatchUp();
   }
 }
 
 void WriteQueue::InstallHandler() {
+  handler_replaced_ = false;
+  handler_due_ = false;
   sqlite3_busy_handler(
       connection_.db(),
       [](void* queue, int tries) { return static_cast<WriteQueue*>(queue)->OnBusy(tries) ? 1 : 0; },
       this);
 }
 
+void WriteQueue::FollowBusyTimeout(std::int64_t timeout_ms) {
+  busy_timeout_off_ = timeout_ms == 0;
+  if (timeout_ms > 0) timeout_ns_ = timeout_ms * os::kMillisecondNs;
+}
+
+void WriteQueue::BeforeWrite(bool may_wait) {
+  if (handler_due_ && !handler_replaced_ && may_wait) {
+    // It was replaced through the C interface, which nothing reports.
+    const std::int64_t timeout_ms = ReadPragma("PRAGMA busy_timeout").value_or(0);
+    if (timeout_ms > 0) FollowBusyTimeout(timeout_ms);
+    handler_replaced_ = true;
+  }
+  // Installing it restarts SQLite's count of tries, and so the timeout. It must not be done idly.
+  if (handler_replaced_) InstallHandler();
+  WatchNewFiles();
+}
+
+void WriteQueue::OnPragma(std::string_view name, const char* value) noexcept {
+  if (reads_pragma_) return;
+  if (SameWord(name, "wal_autocheckpoint") && value != nullptr) {
+    checkpoint_frames_ = static_cast<std::uint32_t>(PragmaNumber(value));
+  }
+  if (!SameWord(name, "busy_timeout")) return;
+  handler_replaced_ = true;
+  if (value != nullptr) return FollowBusyTimeout(PragmaNumber(value));
+  if (busy_timeout_off_) return;
+  // SQLite would answer 0, and a program that saves and restores the timeout would then lose it.
+  const std::int64_t timeout_ms = std::min<std::int64_t>(timeout_ns_ / os::kMillisecondNs, INT_MAX);
+  sqlite3_busy_timeout(connection_.db(), static_cast<int>(timeout_ms));
+}
+
 void WriteQueue::NoteObstacle(Obstacle obstacle) {
   obstacle_ = obstacle;
-  // Each call of the handler lifts the doubt. Installing it anew restarts SQLite's count of tries.
-  if (std::exchange(handler_in_doubt_, true)) InstallHandler();
+  if (handler_replaced_) InstallHandler();
+  handler_due_ = obstacle.lock == FileLock::kWrite && !obstacle.file->is_checkpointing();
+}
+
+void WriteQueue::NoteLocked(FileLock lock) {
+  obstacle_ = {};
+  // A writer begins each try as a reader.
+  if (lock == FileLock::kShared) return;
+  is_last_try_ = false;
+  nap_ns_ = kFirstNapNs;
+  NoteOutsider(false);
+}
+
+void WriteQueue::NoteOutsider(bool awaited) noexcept {
+  if (std::exchange(awaits_outsider_, awaited) == awaited) return;
+  connection_.IfJoined(
+      [&](space::Session& session) { session.slot().awaits_outsider = awaited ? 1 : 0; });
+}
+
+void WriteQueue::NoteFilesRead() noexcept {
+  std::uint64_t bits = 0;
+  for (const auto& file : files_) bits |= file->bits_if_read();
+  connection_.IfJoined([&](space::Session& session) { session.slot().files_read = bits; });
+}
+
+void WriteQueue::Forget(const QueuedFile& file) noexcept {
+  if (obstacle_.file == &file) obstacle_ = {};
+  std::erase_if(files_, [&](const auto& each) { return each.get() == &file; });
 }
 
 bool WriteQueue::OnBusy(int tries) noexcept {
   if (std::exchange(in_handler_, true)) return false;
   if (tries == 0) {
-    deadline_ns_ = os::DeadlineAfter(timeout_ns_);
-    nap_ns_ = kFirstBusyNapNs;
+    waited_ns_ = 0;
+    nap_ns_ = kFirstNapNs;
+    next_search_ns_ = 0;
   }
-  handler_in_doubt_ = false;
+  handler_due_ = false;
   const Obstacle obstacle = std::exchange(obstacle_, {});
+  const std::int64_t began_ns = os::MonotonicNs();
+  const bool checkpoints = obstacle.file != nullptr && obstacle.file->is_checkpointing();
+  const std::int64_t timeout_ns = checkpoints && busy_timeout_off_ ? 0 : timeout_ns_;
+  const std::int64_t left_ns = timeout_ns == os::kForeverNs ? timeout_ns : timeout_ns - waited_ns_;
   bool retries = false;
   try {
-    retries = !obstacle.aborted && Await(obstacle, tries);
+    // One more try, out of turn, where only the queue was in the way.
+    retries = !obstacle.aborted && (left_ns > 0 ? Await(obstacle, left_ns) : obstacle.refused);
   } catch (...) {
     // SQLite can only say "database is locked".
   }
+  waited_ns_ += os::MonotonicNs() - began_ns;
+  is_last_try_ = retries && waited_ns_ >= timeout_ns;
   if (!retries) {
+    NoteOutsider(false);
     connection_.IfJoined(space::TakeBackGivenUp);
+    if (obstacle.file != nullptr) obstacle.file->OnGaveUp();
     // In an open transaction this runs a statement, which a reader that is loading the schema
     // cannot. Its abort then stays for its next lock call.
     const bool may_settle = obstacle.lock == FileLock::kShared
@@ -221,43 +192,49 @@ bool WriteQueue::OnBusy(int tries) noexcept {
   return retries;
 }
 
-bool WriteQueue::Await(const Obstacle& obstacle, int tries) {
-  const std::int64_t left_ns =
-      deadline_ns_ == os::kForeverNs ? os::kForeverNs : deadline_ns_ - os::MonotonicNs();
-  if (left_ns <= 0) return false;
-  File* file = obstacle.file;
-  if (file == nullptr) WatchNewFiles();
-  if (file == nullptr || obstacle.lock == FileLock::kExclusive) return Nap();
-  if (obstacle.lock == FileLock::kWrite && file->is_parked()) {
-    file->ExpectRetry();
-    return Nap();
-  }
-
-  space::Session& session = connection_.session();
-  const bool has_nothing_to_lose = !space::HasRequests(session) && !session.told_abort;
+bool WriteQueue::Await(const Obstacle& obstacle, std::int64_t left_ns) {
+  QueuedFile* file = obstacle.file;
   try {
-    if (obstacle.lock == FileLock::kShared) {
-      return file->AwaitCommit(left_ns) && (tries == 0 || Nap());
+    if (file == nullptr) {
+      WatchNewFiles();
+    } else if (obstacle.lock == FileLock::kExclusive) {
+      return AwaitReaders(*file, left_ns);
+    } else if (obstacle.lock == FileLock::kShared) {
+      // SQLite's lock may be an outsider's, and then this returns at once.
+      const bool is_first = waited_ns_ == 0;
+      if (!file->AwaitCommit(left_ns) || is_first) return true;
+    } else if (file->has_parked_turn()) {
+      return AwaitOutsider(*file, left_ns);
+    } else {
+      NoteOutsider(false);
+      file->AwaitTurn(left_ns);
+      if (obstacle.refused) return true;
     }
-    if (!file->TakeTurn(left_ns)) return false;
-    file->ExpectRetry();
-    os::FailurePoint("turn.granted");
-    return true;
   } catch (const Error& error) {
-    // Under wait-die, one that holds nothing can simply ask again.
-    if (error.cause() == Cause::kDied && has_nothing_to_lose) {
-      session.ForgetToldAbort();
-    } else if (IsAbort(error.cause()) || error.cause() == Cause::kInterrupted) {
-      return false;
-    }
+    // A table that is full or damaged must not stop the database.
+    if (IsAbort(error.cause()) || error.cause() == Cause::kInterrupted) return false;
   }
-  return Nap();
+  return Nap(left_ns);
 }
 
-bool WriteQueue::Nap() {
+bool WriteQueue::AwaitReaders(const QueuedFile& file, std::int64_t left_ns) {
+  if (waited_ns_ >= next_search_ns_ + kSearchTickNs) {
+    next_search_ns_ = waited_ns_;
+    if (space::DeadlocksWithReader(connection_.session(), file.read_name())) return false;
+  }
+  return Nap(left_ns);
+}
+
+bool WriteQueue::AwaitOutsider(QueuedFile& file, std::int64_t left_ns) {
+  NoteOutsider(true);
+  file.ExpectRetry();
+  return Nap(left_ns);
+}
+
+bool WriteQueue::Nap(std::int64_t left_ns) {
   if (store::IsInterrupted(connection_.db())) return false;
-  os::Sleep(nap_ns_);
-  nap_ns_ = std::min(2 * nap_ns_, kLongestBusyNapNs);
+  os::Sleep(std::min(nap_ns_, left_ns));
+  nap_ns_ = std::min(2 * nap_ns_, kLongestNapNs);
   return true;
 }
 

@@ -22,7 +22,8 @@ struct Standing {
   Token token = 0;
 };
 
-Standing Survey(Actor& actor, const Resource& resource, Ref<Txn> txn, Mode mode, Scope scope) {
+Standing Survey(Actor& actor, const Resource& resource, Ref<Txn> txn, Mode mode, Scope scope,
+                bool goes_first = false) {
   Standing standing;
   ModeSet own = 0;
   for (const Request& hold : Holders(actor, resource)) {
@@ -34,6 +35,10 @@ Standing Survey(Actor& actor, const Resource& resource, Ref<Txn> txn, Mode mode,
     if (hold.mode() != mode) continue;
     if (hold.scope == scope) return {.same = &hold};
     standing.token = hold.token;
+  }
+  if (goes_first) {
+    standing.before = Waiters(actor, resource).First();
+    return standing;
   }
   // With no holds here and no waits anywhere, it goes to the back and has no twin in the queue.
   const bool only_joins = own == 0 && actor[txn].kind == TxnKind::kConnection;
@@ -120,8 +125,9 @@ Answer AskAgain(Actor& actor, const Request& same, std::string_view name) {
 [[gnu::noinline]] Answer AskAmongOthers(Actor& actor, const Txn& txn, const Key& key,
                                         const Resource& resource, Mode mode, Scope scope,
                                         Reach reach) {
-  const Standing standing = Survey(actor, resource, actor.RefOf(txn), mode, scope);
-  if (standing.blocked && reach != Reach::kQueue) return {Outcome::kBlocked};
+  const Standing standing =
+      Survey(actor, resource, actor.RefOf(txn), mode, scope, reach == Reach::kQueueFirst);
+  if (standing.blocked && reach < Reach::kQueue) return {Outcome::kBlocked};
   if (standing.same != nullptr) return AskAgain(actor, *standing.same, key.name);
   const bool contended = !resource.waiters.empty();
   if (contended && reach == Reach::kUncontended) return {Outcome::kNeedsGraphLatch};
@@ -136,6 +142,16 @@ Answer AskAgain(Actor& actor, const Request& same, std::string_view name) {
   request.token = standing.token != 0 ? standing.token : ++key.partition.last_token;
   Holders(actor, resource).Append(request);
   return {Outcome::kGranted, went_ahead, &request};
+}
+
+// Removing an overdue request takes its slot's latch, which comes before the partition's. So that
+// is left to its owner and to the next in line.
+void GrantInTime(Actor& actor, const Request& request) {
+  if (!GiveUpIfOverdue(actor, request)) return Grant(actor, request);
+  for (const Request* each : {&request, actor.Find(request.in_queue.next)}) {
+    const Slot* sleeper = each != nullptr ? actor.Find(actor[each->txn].sleeper) : nullptr;
+    if (sleeper != nullptr) actor.Ring(*sleeper);
+  }
 }
 
 }  // namespace
@@ -178,6 +194,10 @@ void Grant(Actor& actor, const Request& request, Token token) {
   if (token == 0) actor.Add(last_token, 1);
   actor.Set(request.token, token != 0 ? token : last_token);
   actor.Set(request.since_us, os::WallUs());
+  if (request.scope == Scope::kFileLock && txn.kind == TxnKind::kConnection) {
+    actor[txn.owner].parked_until_ns = os::DeadlineAfter(kTakeUpNs);
+    actor[txn.owner].given_up = request.id;
+  }
   os::FailurePoint("grant.written");
   actor.Commit();
   os::FailurePoint("grant.committed");
@@ -191,6 +211,15 @@ void Grant(Actor& actor, const Request& request, Token token) {
     sleeper->granted.store(request.id, std::memory_order_release);
   }
   actor.Ring(*sleeper);
+}
+
+bool GiveUpIfOverdue(Actor& actor, const Request& request) {
+  const std::int64_t deadline_ns = actor[request.wait].deadline_ns;
+  if (deadline_ns == 0 || os::MonotonicNs() < deadline_ns) return false;
+  const Slot& owner = actor[actor[request.txn].owner];
+  owner.parked_until_ns = 0;
+  owner.given_up = request.id;
+  return true;
 }
 
 const Request& RestoreHold(Actor& actor, const Txn& txn, const Key& key, const PastGrant& grant) {
@@ -239,7 +268,7 @@ void GrantWaiters(Actor& actor, const Resource& resource) {
   Claims claims;
   for (const Request& hold : Holders(actor, resource)) claims.Add(hold.txn.offset, hold.mode());
   for (const Request& waiter : Waiters(actor, resource)) {
-    if (!claims.Block(waiter.txn.offset, waiter.mode())) Grant(actor, waiter);
+    if (!claims.Block(waiter.txn.offset, waiter.mode())) GrantInTime(actor, waiter);
     // An X shuts out everyone behind it but its own transaction.
     if (waiter.mode() == Mode::kX && actor[waiter.txn].wait_count <= (waiter.wait ? 1U : 0U)) break;
     claims.Add(waiter.txn.offset, waiter.mode());

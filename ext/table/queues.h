@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "core/queue.h"
+#include "os/clock.h"
 #include "table/hash_table.h"
 
 namespace lockgraph::table {
@@ -55,7 +56,12 @@ enum class Reach : std::uint8_t {
   kUncontended,
   kGrantOnly,
   kQueue,
+  // Ahead of every waiter.
+  kQueueFirst,
 };
+
+// A turn at one of SQLite's locks is granted parked, for this long. See space/turns.h.
+constexpr std::int64_t kTakeUpNs = 50 * os::kMillisecondNs;
 
 enum class Outcome : std::uint8_t { kGranted, kQueued, kBlocked, kNeedsGraphLatch, kNeedsTokens };
 
@@ -74,6 +80,9 @@ Answer Ask(Actor& actor, const Txn& txn, const Key& key, Mode mode, Scope scope,
 Answer AskHome(Actor& actor, const Txn& txn, const Key& key, Mode mode, Scope scope, Reach reach);
 // Grants a waiting request, and checks no rule. Only a mirror is given its token.
 void Grant(Actor& actor, const Request& request, Token token = 0);
+// Gives up a waiting request on its owner's behalf where its deadline has passed, and says whether
+// it did. The request stays in line until it is reaped. The graph latch is enough.
+bool GiveUpIfOverdue(Actor& actor, const Request& request);
 
 struct PastGrant {
   Mode mode = Mode::kX;
@@ -88,7 +97,7 @@ const Request& RestoreHold(Actor& actor, const Txn& txn, const Key& key, const P
 // it, and the caller then owes them GrantWaiters().
 const Resource* RemoveRequest(Actor& actor, const Request& request);
 
-// Rule 3. A stopped site grants nothing.
+// Rule 3. A stopped site grants nothing, and an overdue request is not granted.
 void GrantWaiters(Actor& actor, const Resource& resource);
 
 // Puts the waiters in this order, marks those that were passed, and applies rule 3.

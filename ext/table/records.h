@@ -157,6 +157,9 @@ struct Wait {
   Ref<Request> request;
   Flag passed = false;
   VictimKey key;
+  // A blocking call's request is not granted after this time, as its process may be stopped. 0
+  // where there is no such time.
+  mutable std::int64_t deadline_ns = 0;
 };
 
 // One transaction's holds, or its wait, in one mode and scope. Guarded as its resource is, except
@@ -277,6 +280,10 @@ struct alignas(64) Slot {
   // Where that is a parked turn, others leave it until then, as the connection may take it up
   // again.
   mutable std::atomic<std::int64_t> parked_until_ns;
+  // The database files that it is reading, as a Bloom filter. See space/readers.h.
+  mutable Gauge<std::uint64_t> files_read;
+  // It has the turn to write, and waits for a process outside the queue to let go.
+  mutable Gauge<std::uint8_t> awaits_outsider;
 
   alignas(64) Latch latch;
   mutable std::atomic<std::uint32_t> undo_count;

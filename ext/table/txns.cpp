@@ -59,6 +59,9 @@ void AddOwnTxn(Actor& actor) {
   // Until it is registered nobody reads the slot's fields, so they need no undoing.
   auto& slot = const_cast<Slot&>(actor.slot());
   slot.given_up = 0;
+  slot.parked_until_ns = 0;
+  slot.files_read = 0;
+  slot.awaits_outsider = 0;
   slot.pid = os::ProcessId();
   slot.program = decltype(slot.program)::Of(os::ProgramName());
   slot.label = {};

@@ -2,57 +2,11 @@
 
 import contextlib
 import random
-import sqlite3
 import threading
 
 import pytest
 from harness import ProcessDied, connect, raises, scaled, seeds, wait_until
-
-LOOP = """
-import itertools
-for turn in itertools.count():
-    db.execute('BEGIN IMMEDIATE')
-    done = db.execute('SELECT done FROM counter').fetchone()[0] or turn == {rounds}
-    if not done:
-        db.execute('UPDATE counter SET n = n + 1')
-        db.execute('INSERT INTO log VALUES (?)', (os.getpid(),))
-    db.execute('COMMIT')
-    if done:
-        break
-"""
-
-
-@pytest.fixture(params=["wal", "delete"])
-def db(request, space):
-    """A connection outside the queue. Every test ends with a check of the file."""
-    connection = space.connect()
-    connection.executescript(f"""PRAGMA synchronous = OFF; PRAGMA journal_mode = {request.param};
-        CREATE TABLE log(who); CREATE TABLE counter(n, done); INSERT INTO counter VALUES (0, 0)""")
-    yield connection
-    space.close()
-    assert space.connect().value("PRAGMA integrity_check") == "ok"
-
-
-def queued(connection, timeout_ms=-1):
-    connection.rows("PRAGMA synchronous = OFF")
-    connection.call("lock_queue_writes", timeout_ms)
-    return connection
-
-
-def writers(space, count, **options):
-    return [queued(process) for process in space.processes(count, **options)]
-
-
-def locked():
-    return pytest.raises(sqlite3.OperationalError, match="^database is locked$")
-
-
-@pytest.fixture
-def watcher(space):
-    """Reads the tables whatever locks the database has."""
-    with contextlib.closing(connect(":memory:")) as connection:
-        connection.call("lock_use_space", str(space.path))
-        yield connection
+from queue_kit import LOOP, locked, queued, wal_only, writers
 
 
 def test_writers_go_in_arrival_order(space, db):
@@ -166,7 +120,7 @@ def test_a_death_between_the_grant_and_the_write(space, db):
 
 
 # With a rollback journal, the stopped process would still have its read lock.
-@pytest.mark.parametrize("db", ["wal"], indirect=True)
+@wal_only
 def test_a_turn_that_is_parked_and_left_goes_to_the_next(space, db):
     looping, other = queued(space.process(stop_at="turn.parked")), queued(space.connect())
     looping.start_python(LOOP.format(rounds=None))
@@ -286,7 +240,7 @@ def test_a_wait_can_be_interrupted(space, db):
     db.wait_for_waiters(0)
 
 
-def test_a_later_busy_timeout_does_not_take_a_writer_out_of_the_queue(space, db):
+def test_a_later_busy_timeout_of_0_does_not_take_a_writer_out_of_the_queue(space, db):
     [waiter] = writers(space, 1)
     waiter.rows("PRAGMA busy_timeout = 0")
     queued(db).rows("BEGIN IMMEDIATE")
