@@ -43,11 +43,13 @@ bool TakeAbort(Session& session) {
   const Txn& own = session.own();
   const Cause cause = own.abort_cause;
   if (cause == Cause::kNone) return false;
+  // A kill that came during a commit has left the holds.
+  if (cause == Cause::kKilled) DoChore(session, own, table::Chore::kDropAll);
   DropHolds(session, own, Scope::kTransaction);
-  const std::string message = DescribeAbort(session, own) + DescribeKeptHolds(session);
-  ClearAbort(session);
-  session.told_abort.emplace(cause, message);
+  // In this order, so that the abort is in one place or both wherever an allocation fails.
+  session.told_abort = Error(cause, DescribeAbort(session, own) + DescribeKeptHolds(session));
   own.told_cause = cause;
+  ClearAbort(session);
 
   const std::int64_t now_ns = os::MonotonicNs();
   const bool again = now_ns < session.paused_until_ns + kLongestPauseNs / 2;

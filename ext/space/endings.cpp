@@ -137,7 +137,7 @@ void Abort(Session& session, const Txn& txn, Cause cause, std::string_view detai
     table::IfRoom(session, [&] { table::WriteBlob(session, txn.abort_detail, detail); });
   }
   table::WithTxnLatch(session, txn, [&] {
-    session.Set(txn.chore, takes_holds ? Chore::kDropAll : Chore::kDropWaits);
+    session.Set(txn.chore, takes_holds && !txn.committing ? Chore::kDropAll : Chore::kDropWaits);
     if (IsProxy(txn)) NoteNews(session, txn);
     if (!is_news) return;
     session.Set(txn.abort_cause, cause);

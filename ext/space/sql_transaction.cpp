@@ -51,6 +51,37 @@ void CheckMayCommit(Session& session) {
   if (UntoldAbort(session) != Cause::kNone) UnderGraphLatch(session, [&] { ReportAbort(session); });
 }
 
+void BeginCommit(Session& session) {
+  const auto begin = [&] {
+    if (session.own().abort_cause != Cause::kNone) return false;
+    session.Set(session.own().committing, true);
+    return true;
+  };
+  if (session.told_abort) throw Error(*session.told_abort);
+  while (!table::Latched(session, session.slot().latch, begin)) CheckMayCommit(session);
+}
+
+void EndCommit(Session& session) {
+  const Txn& own = session.own();
+  // Only the connection itself writes it.
+  if (!own.committing) return;
+  const auto end = [&](bool finishes_kill) {
+    return table::Latched(session, session.slot().latch, [&] {
+      if (own.abort_cause == Cause::kKilled) {
+        if (!finishes_kill) return false;
+        session.Set(own.chore, table::Chore::kDropAll);
+      }
+      session.Set(own.committing, false);
+      return true;
+    });
+  };
+  if (end(false)) return;
+  UnderGraphLatch(session, [&] {
+    end(true);
+    FinishChore(session, own);
+  });
+}
+
 bool HasLastingHolds(Session& session) {
   return table::Latched(session, session.slot().latch, [&] {
     for (const Request& hold : table::RequestsOf(session, session.own())) {

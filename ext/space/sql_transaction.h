@@ -18,6 +18,12 @@ bool HasRequests(Session& session);
 // May this connection commit? Raises the abort that says no, as often as it is asked.
 void CheckMayCommit(Session& session);
 
+// The same, for the last time. Until EndCommit(), a kill leaves the connection its holds, so that
+// nobody takes them from under a commit that can no longer be refused.
+void BeginCommit(Session& session);
+// Finishes any such kill.
+void EndCommit(Session& session);
+
 // Whether it has a hold that outlasts any transaction.
 bool HasLastingHolds(Session& session);
 

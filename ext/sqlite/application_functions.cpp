@@ -1,4 +1,4 @@
-// lock_queue_writes, lock_claim and lock_use_space.
+// lock_queue_writes, lock_claim, lock_claim_xact and lock_use_space.
 
 #include <filesystem>
 #include <new>
@@ -22,11 +22,12 @@ struct Claim {
   sqlite3_value* value;
 };
 
+template <Scope kScope>
 void ClaimRow(Call& call) {
   auto* claim = static_cast<Claim*>(sqlite3_aggregate_context(call.context(), sizeof(Claim)));
   if (claim == nullptr) throw std::bad_alloc();
   if (claim->value != nullptr) return;
-  const space::LockSpec lock = {call.Name(0), {}, call.OptionalMode(1).value_or(Mode::kX)};
+  const space::LockSpec lock = {call.Name(0), {}, call.OptionalMode(1).value_or(Mode::kX), kScope};
   if (HoldsItself(call.session(), lock.name)) return;
   // Copied first, so that running out of memory leaves no lock that nobody knows of.
   const auto free_value = [](sqlite3_value* value) { sqlite3_value_free(value); };
@@ -62,7 +63,8 @@ void LockUseSpace(Call& call) {
 
 constexpr auto kApplicationFunctions = std::to_array<Function>({
     {"lock_queue_writes(timeout_ms)", 0, LockQueueWrites},
-    {.usage = "lock_claim(name, mode)", .required = 1, .run = ClaimRow, .finish = ReturnClaim},
+    {"lock_claim(name, mode)", 1, ClaimRow<Scope::kConnection>, false, ReturnClaim},
+    {"lock_claim_xact(name, mode)", 1, ClaimRow<Scope::kTransaction>, false, ReturnClaim},
     {"lock_use_space(database_path)", 1, LockUseSpace},
 });
 

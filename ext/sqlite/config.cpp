@@ -2,15 +2,16 @@
 
 #include "space/settings.h"
 #include "sqlite/features.h"
+#include "sqlite/transaction.h"
 
 namespace lockgraph::sqlite {
 namespace {
 
 using space::Setting;
 
-enum class OwnSetting : std::uint8_t { kTimeoutMs, kPriority, kLabel };
-constexpr auto kOwnSettingWords =
-    std::to_array<std::string_view>({"timeout_ms", "priority", "label"});
+enum class OwnSetting : std::uint8_t { kTimeoutMs, kPriority, kLabel, kIsolation, kRefusedCommit };
+constexpr auto kOwnSettingWords = std::to_array<std::string_view>(
+    {"timeout_ms", "priority", "label", "isolation", "refused_commit"});
 
 Cell ReadShared(Connection& connection, Setting setting) {
   std::string value = ReadSetting(connection.session(), setting);
@@ -22,6 +23,15 @@ Cell ReadShared(Connection& connection, Setting setting) {
 }
 
 Cell ReadOwn(Connection& connection, OwnSetting setting) {
+  Transaction& transaction = connection.transaction();
+  if (setting == OwnSetting::kIsolation) {
+    return std::string(
+        kIsolationWords.at(static_cast<std::size_t>(transaction.read_committed().isolation())));
+  }
+  if (setting == OwnSetting::kRefusedCommit) {
+    return std::string(
+        kRefusedCommitWords.at(static_cast<std::size_t>(transaction.refused_commit)));
+  }
   if (setting == OwnSetting::kPriority) return connection.session().own().priority;
   if (setting == OwnSetting::kLabel) {
     const std::string_view label = connection.session().slot().label.view();
@@ -33,10 +43,25 @@ Cell ReadOwn(Connection& connection, OwnSetting setting) {
   return static_cast<double>(timeout_ns) / os::kMillisecondNs;
 }
 
+template <typename Enum>
+Enum ChosenWord(Call& call, std::span<const std::string_view> words) {
+  const auto chosen = ParseWord<Enum>(call.Bytes(1).value_or(words.front()), words);
+  if (!chosen) call.Refuse(1, Concat("must be ", ListWords(words)));
+  return *chosen;
+}
+
 // NULL sets the default.
 void WriteOwn(Call& call, OwnSetting setting) {
   if (setting == OwnSetting::kTimeoutMs) {
     call.connection().timeout_ns = call.Timeout(1, os::kForeverNs);
+    return;
+  }
+  Transaction& transaction = call.connection().transaction();
+  if (setting == OwnSetting::kIsolation) {
+    return transaction.read_committed().SetIsolation(ChosenWord<Isolation>(call, kIsolationWords));
+  }
+  if (setting == OwnSetting::kRefusedCommit) {
+    transaction.refused_commit = ChosenWord<RefusedCommit>(call, kRefusedCommitWords);
     return;
   }
   space::Session& session = call.session();

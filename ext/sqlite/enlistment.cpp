@@ -4,17 +4,16 @@
 #include <utility>
 
 #include "core/error.h"
+#include "core/scoped_value.h"
 #include "sqlite/values.h"
 #include "store/database.h"
 
 namespace lockgraph::sqlite {
 namespace {
 
-constexpr const char* kEnlistedTable = "lockgraph_enlistment";
 // SQLite refuses to close while a statement is prepared, but first disconnects its tables. The
 // statement pins its own table, so it takes a second one to hear of that.
 constexpr const char* kClosingTable = "lockgraph_closing";
-constexpr const char* kCannotFollow = "cannot follow the SQL transaction";
 
 // SQLite gives only a plain error for a virtual table that was interrupted as it connected.
 template <typename Body>
@@ -27,33 +26,12 @@ void Connecting(sqlite3* db, Body&& body) {
   }
 }
 
-std::string EncodingOf(sqlite3* db) {
-  store::Statement pragma(db, "PRAGMA encoding", kCannotFollow);
-  pragma.Step();
-  return std::string(pragma.Bytes(0));
-}
-
-// Swaps in a ready-made database, as a CREATE would disturb the statements that are running.
-void MakeEnlistedTable(sqlite3* db) {
-  const std::string_view table = kEnlistedTable;
-  const store::Database maker = store::Open(":memory:");
-  store::Execute(
-      maker.get(),
-      Concat("PRAGMA page_size = 512; PRAGMA encoding = '", EncodingOf(db),
-             "'; PRAGMA writable_schema = ON; INSERT INTO sqlite_schema VALUES ('table', '", table,
-             "', '", table, "', 0, 'CREATE VIRTUAL TABLE ", table, " USING ", table, "')"),
-      kCannotFollow);
-  sqlite3_int64 size = 0;
-  unsigned char* image = sqlite3_serialize(maker.get(), "main", &size, 0);
-  if (image == nullptr) throw std::bad_alloc();
-  const int status =
-      sqlite3_deserialize(db, kPrivateSchema, image, size, size,
-                          SQLITE_DESERIALIZE_FREEONCLOSE | SQLITE_DESERIALIZE_RESIZEABLE);
-  if (status == SQLITE_OK) return;
-  if (sqlite3_txn_state(db, kPrivateSchema) <= SQLITE_TXN_NONE) store::FailSql(db, kCannotFollow);
-  // With two statements reading, ATTACH left a read open, and newer versions then refuse the swap.
-  store::Execute(db, Concat("CREATE VIRTUAL TABLE ", kPrivateSchema, ".", table, " USING ", table),
-                 kCannotFollow);
+void RefuseIfQueryOnly(sqlite3* db) {
+  store::Statement pragma(db, "PRAGMA query_only", std::string(kCannotFollow));
+  if (pragma.Step() && pragma.Integer(0) != 0) {
+    Fail(Cause::kInvalid, kCannotFollow, " under PRAGMA query_only; turn that off, open the ",
+         "database read-only instead, or use lock_acquire()");
+  }
 }
 
 }  // namespace
@@ -90,7 +68,7 @@ struct Enlistment::Callbacks {
 
   template <typename Body>
   static int Tell(sqlite3_vtab* table, Body&& body) noexcept {
-    if (Of(table).enlisted_ != table) return SQLITE_OK;
+    if (Of(table).enlisted_ != table || Of(table).muted_) return SQLITE_OK;
     return Guarded(table->zErrMsg, [&] { body(Of(table).listener_); });
   }
 
@@ -101,6 +79,7 @@ struct Enlistment::Callbacks {
 
   template <bool kCommitted>
   static int End(sqlite3_vtab* table) {
+    if (Of(table).enlisted_ == table && Of(table).muted_) Of(table).enlisted_ = nullptr;
     return Tell(table, [&](Listener& listener) {
       Of(table).enlisted_ = nullptr;
       // A real rollback has ended the write by now.
@@ -136,7 +115,7 @@ struct Enlistment::Callbacks {
     module.iVersion = 2;
     module.xCreate = [](sqlite3* db, void* owner, int count, const char* const* arguments,
                         sqlite3_vtab** out, char** message) {
-      if (std::string_view(arguments[1]) != kPrivateSchema) return SQLITE_ERROR;
+      if (!static_cast<Owner*>(owner)->enlistment.busy_) return SQLITE_ERROR;
       const int status = Connect(db, owner, count, arguments, out, message);
       // Creating a table enlists it with no call of xBegin.
       return status == SQLITE_OK ? Begin(*out) : status;
@@ -167,8 +146,8 @@ struct Enlistment::Callbacks {
     };
     module.xDisconnect = [](sqlite3_vtab* table) {
       Of(table).hears_of_close_ = false;
-      Of(table).Finalize();
-      if (Of(table).on_close) Of(table).on_close();
+      Of(table).statement_.Finalize();
+      for (const auto& finalize : Of(table).on_close) finalize();
       return Disconnect(table);
     };
     return module;
@@ -188,62 +167,46 @@ void Enlistment::Register(const std::shared_ptr<Connection>& connection) {
   }
 }
 
-bool Enlistment::MayBeOpen() const {
-  return sqlite3_txn_state(db_, kPrivateSchema) == SQLITE_TXN_WRITE;
-}
+bool Enlistment::MayBeOpen() const { return sqlite3_txn_state(db_, schema_) == SQLITE_TXN_WRITE; }
 
 void Enlistment::HearOfClose() {
   if (hears_of_close_) return;
   const std::string sql = Concat("SELECT 1 FROM main.", kClosingTable);
-  Connecting(db_, [&] { const store::Statement connects(db_, sql, kCannotFollow); });
+  Connecting(db_, [&] { const store::Statement connects(db_, sql, std::string(kCannotFollow)); });
   if (!hears_of_close_) {
     Fail(Cause::kInvalid, kCannotFollow, ", as the database has a table named ", kClosingTable);
   }
 }
 
 void Enlistment::Prepare() {
-  if (statement_ != nullptr) return;
+  if (statement_.prepared()) return;
+  const ScopedValue busy(busy_, true);
   HearOfClose();
-  if (sqlite3_txn_state(db_, kPrivateSchema) < 0) {
-    store::Execute(db_, Concat("ATTACH ':memory:' AS ", kPrivateSchema),
-                   Concat(kCannotFollow, ", which takes one attached database"));
-  }
-  const std::string sql = Concat("DELETE FROM ", kPrivateSchema, ".", kEnlistedTable, " WHERE 0");
-  const auto prepare = [&] {
-    return sqlite3_prepare_v3(db_, sql.c_str(), -1, SQLITE_PREPARE_PERSISTENT, &statement_,
-                              nullptr);
-  };
   Connecting(db_, [&] {
-    int status = prepare();
+    schema_ = FindSchemaToEnlistIn(db_);
+    const std::string sql = Concat("DELETE FROM ", schema_, ".", kEnlistedTable, " WHERE 0");
+    int status = statement_.Prepare(sql);
     if (status == SQLITE_ERROR) {
-      MakeEnlistedTable(db_);
-      status = prepare();
+      RefuseIfQueryOnly(db_);
+      CreateEnlistedTable(db_, schema_);
+      status = statement_.Prepare(sql);
     }
     if (status != SQLITE_OK) store::FailSql(db_, kCannotFollow);
   });
 }
 
 void Enlistment::Enlist() {
-  const auto run = [&] {
-    Prepare();
-    sqlite3_step(statement_);
-    return sqlite3_reset(statement_);
-  };
-  int status = run();
+  const ScopedValue busy(busy_, true);
+  Prepare();
+  int status = statement_.Run();
   if (status == SQLITE_ERROR) {
-    // The private database was detached, or its table's creation rolled back.
-    Finalize();
-    status = run();
+    // The private database was detached, or the table's creation rolled back.
+    statement_.Finalize();
+    Prepare();
+    status = statement_.Run();
   }
-  if (status == SQLITE_READONLY) {
-    Fail(Cause::kInvalid, kCannotFollow, " under PRAGMA query_only; turn that off, open the ",
-         "database read-only instead, or use lock_acquire()");
-  }
+  if (status == SQLITE_READONLY) RefuseIfQueryOnly(db_);
   if (status != SQLITE_OK || !enlisted()) store::FailSql(db_, kCannotFollow);
-}
-
-void Enlistment::Finalize() noexcept {
-  store::FinalizeKept(db_, std::exchange(statement_, nullptr));
 }
 
 }  // namespace lockgraph::sqlite

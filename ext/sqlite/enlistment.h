@@ -2,21 +2,18 @@
 
 // Hears how a connection's SQL transaction goes, without replacing any of the application's hooks.
 //
-// SQLite tells that to each virtual table that the transaction has written to. Writing to a table
-// locks its database, so ours lives in a private one, attached in memory. Making a table in `temp`
-// instead would abort the statements that are running, and a rollback would take it away.
+// SQLite tells that to each virtual table that the transaction has written to, and to nothing else.
 
 #include <functional>
 #include <memory>
-#include <string_view>
+#include <vector>
 
-#include "store/api.h"
+#include "sqlite/enlisted_table.h"
+#include "sqlite/kept_statement.h"
 
 namespace lockgraph::sqlite {
 
 class Connection;
-
-constexpr const char* kPrivateSchema = "lockgraph_private";
 
 class Enlistment {
  public:
@@ -34,7 +31,7 @@ class Enlistment {
     virtual void OnLostTouch() noexcept = 0;
   };
 
-  Enlistment(sqlite3* db, Listener& listener) : db_(db), listener_(listener) {}
+  Enlistment(sqlite3* db, Listener& listener) : db_(db), listener_(listener), statement_(db) {}
 
   // The modules keep the connection, and so this, alive.
   void Register(const std::shared_ptr<Connection>& connection);
@@ -42,25 +39,33 @@ class Enlistment {
   [[nodiscard]] bool enlisted() const { return enlisted_ != nullptr; }
   // Whether the transaction that was last enlisted in may still be open.
   [[nodiscard]] bool MayBeOpen() const;
-  // Attaches the private database, unless that is done.
+  // Where the table is. Writing to it opens a write there that changes nothing.
+  [[nodiscard]] const char* schema() const { return schema_; }
+  // Whether one of the next two is running its statements.
+  [[nodiscard]] bool busy() const { return busy_; }
+  // Provides the table, unless that is done.
   void Prepare();
   // A transaction must be open.
   void Enlist();
 
-  // Call before preparing a statement to keep. `on_close` is where to finalize it.
+  // While muted, the listener hears nothing, so that to it one transaction can carry on another.
+  void set_muted(bool muted) { muted_ = muted; }
+
+  // Call before preparing a statement to keep, which one of `on_close` must finalize.
   void HearOfClose();
-  std::function<void()> on_close;
+  std::vector<std::function<void()>> on_close;
 
  private:
   struct Callbacks;
 
-  void Finalize() noexcept;
-
   sqlite3* db_;
   Listener& listener_;
+  const char* schema_ = kPrivateSchema;
   // A schema reset makes a new instance of the table. Only the one that enlisted is listened to.
   const sqlite3_vtab* enlisted_ = nullptr;
-  sqlite3_stmt* statement_ = nullptr;
+  KeptStatement statement_;
+  bool busy_ = false;
+  bool muted_ = false;
   bool hears_of_close_ = false;
 };
 

@@ -144,7 +144,7 @@ switches::Storage& SwitchStorage(Connection& connection) {
   Enlistment& enlistment = connection.transaction().enlistment();
   if (!connection.switch_state) {
     auto state = std::make_shared<SwitchState>(SwitchState{switches::Storage(connection.db())});
-    enlistment.on_close = [&storage = state->storage] { storage.FinalizeStatements(); };
+    enlistment.on_close.emplace_back([&storage = state->storage] { storage.FinalizeStatements(); });
     connection.switch_state = std::move(state);
   }
   WhileDatabaseIsBusy(connection.db(), os::DeadlineAfter(connection.timeout_ns),

@@ -2,12 +2,36 @@
 
 #include "os/failure_point.h"
 #include "space/sql_transaction.h"
+#include "sqlite/values.h"
+#include "store/database.h"
 
 namespace lockgraph::sqlite {
+namespace {
+
+// With a rollback journal, a commit must shut out readers. This does so where there are none.
+bool IsHeldUpByReaders(sqlite3* db) {
+  for (int index = 0; const char* schema = sqlite3_db_name(db, index); ++index) {
+    int level = SQLITE_LOCK_NONE;
+    sqlite3_file_control(db, schema, SQLITE_FCNTL_LOCKSTATE, &level);
+    if (level != SQLITE_LOCK_RESERVED && level != SQLITE_LOCK_PENDING) continue;
+    sqlite3_file* file = nullptr;
+    sqlite3_file_control(db, schema, SQLITE_FCNTL_FILE_POINTER, &file);
+    if (file->pMethods->xLock(file, SQLITE_LOCK_EXCLUSIVE) != SQLITE_OK) return true;
+  }
+  return false;
+}
+
+// Writing the cache out waits for them in the application's busy handler, as COMMIT would.
+void AwaitReaders(sqlite3* db) {
+  const int status = sqlite3_db_cacheflush(db);
+  if (status != SQLITE_OK) throw store::SqlError(status, sqlite3_errstr(status));
+}
+
+}  // namespace
 
 Token Transaction::AcquireWithin(space::Session& session, const space::LockSpec& lock,
                                  std::int64_t timeout_ns, space::OnTimeout on_timeout) {
-  if (unfinished_ && !enlistment_.enlisted() && !enlistment_.MayBeOpen()) OnEnd(true);
+  CatchUp(session);
   if (session.told_abort) space::CheckMayCommit(session);
   if (lock.scope == Scope::kConnection) {
     // The lock needs no enlistment; only the veto does.
@@ -30,11 +54,17 @@ Token Transaction::AcquireWithin(space::Session& session, const space::LockSpec&
 
 space::Session& Transaction::EnlistForTwoPhaseLocking(std::int64_t timeout_ns) {
   space::Session& session = connection_.session(timeout_ns);
-  if (unfinished_ && !enlistment_.enlisted() && !enlistment_.MayBeOpen()) OnEnd(true);
+  CatchUp(session);
   Enlist(session);
   is_two_phase_ = true;
   space::CheckMayCommit(session);
   return session;
+}
+
+// SQLite tells nobody of a COMMIT that ends as busy, or of one after a close that failed.
+void Transaction::CatchUp(space::Session& session) {
+  if (unfinished_ && !enlistment_.enlisted() && !enlistment_.MayBeOpen()) OnEnd(true);
+  if (IsOpen()) space::EndCommit(session);
 }
 
 void Transaction::Enlist(space::Session& session) {
@@ -48,7 +78,8 @@ bool Transaction::TryEnlist(space::Session& session) {
     Enlist(session);
     return true;
   } catch (const Error& error) {
-    if (error.cause() == Cause::kInterrupted) throw;
+    // Only a connection that can never be followed goes without.
+    if (error.cause() == Cause::kInterrupted || error.cause() == Cause::kTimeout) throw;
     return false;
   }
 }
@@ -103,20 +134,47 @@ void Transaction::OnRollbackTo(int level) noexcept {
   });
 }
 
-void Transaction::OnCommitting() {
+void Transaction::DecideCommit() {
+  if (refusal_) std::rethrow_exception(refusal_);
   owes_abort_ = false;
-  if (connection_.HasJoined()) space::CheckMayCommit(connection_.session());
+  if (connection_.HasJoined()) {
+    // This wait can be long, so it comes while an abort can still refuse the commit.
+    if (IsHeldUpByReaders(connection_.db())) {
+      space::EndCommit(connection_.session());
+      space::CheckMayCommit(connection_.session());
+      AwaitReaders(connection_.db());
+    }
+    space::BeginCommit(connection_.session());
+  }
   os::FailurePoint("commit.allowed");
   if (participant_) participant_->OnCommitting();
+}
+
+void Transaction::OnCommitting() {
+  try {
+    DecideCommit();
+  } catch (...) {
+    const Failure failure = CurrentFailure();
+    const bool is_busy = (failure.code & 0xff) == SQLITE_BUSY;
+    if (is_busy || refused_commit == RefusedCommit::kStayOpen) {
+      connection_.IfJoined(space::EndCommit);
+    }
+    if (is_busy || refused_commit == RefusedCommit::kRollback) throw;
+    refusal_ = std::current_exception();
+    // After any other code SQLite rolls back.
+    throw store::SqlError(SQLITE_BUSY, failure.message);
+  }
 }
 
 void Transaction::OnEnd(bool committed) noexcept {
   os::FailurePoint("transaction.ended");
   if (participant_) participant_->OnEnd(committed);
   is_two_phase_ = false;
+  refusal_ = nullptr;
   ForgetFrom(0);
   unfinished_ = !connection_.IfJoined([&](space::Session& session) {
     ForgetSaidAbort(session);
+    space::EndCommit(session);
     space::GiveBackAll(session);
     if (!committed) space::ClearAbortAtRollback(session, had_lasting_holds_);
   });

@@ -3,6 +3,7 @@
 // Binds a connection's locks to its SQL transaction: it frees the transaction-scoped ones, and
 // keeps an aborted connection from committing.
 
+#include <exception>
 #include <memory>
 #include <string>
 #include <vector>
@@ -10,15 +11,22 @@
 #include "space/acquire.h"
 #include "sqlite/connection.h"
 #include "sqlite/enlistment.h"
+#include "sqlite/read_committed.h"
 
 namespace lockgraph::sqlite {
+
+enum class RefusedCommit : std::uint8_t { kRollback, kStayOpen };
+constexpr auto kRefusedCommitWords = std::to_array<std::string_view>({"rollback", "stay-open"});
 
 class Transaction final : Enlistment::Listener {
  public:
   explicit Transaction(Connection& connection)
-      : connection_(connection), enlistment_(connection.db(), *this) {}
+      : connection_(connection),
+        enlistment_(connection.db(), *this),
+        read_committed_(connection.db(), enlistment_) {}
 
   Enlistment& enlistment() { return enlistment_; }
+  ReadCommitted& read_committed() { return read_committed_; }
 
   // Null where a stopped process keeps it out of reach, and the caller asked for no error.
   space::Session* SessionWithin(std::int64_t timeout_ns, space::OnTimeout on_timeout) {
@@ -69,6 +77,9 @@ class Transaction final : Enlistment::Listener {
   // An open transaction can no longer commit after this.
   void BindToAbort() noexcept;
 
+  // The `refused_commit` setting.
+  RefusedCommit refused_commit = RefusedCommit::kRollback;
+
  private:
   struct Taken {
     std::string name;
@@ -88,6 +99,8 @@ class Transaction final : Enlistment::Listener {
   bool TryEnlist(space::Session& session);
   void ForgetSaidAbort(space::Session& session) const;
   void ForgetFrom(int level) noexcept;
+  void CatchUp(space::Session& session);
+  void DecideCommit();
 
   void OnSavepoint(int level) override;
   void OnRelease(int level) noexcept override;
@@ -98,6 +111,9 @@ class Transaction final : Enlistment::Listener {
 
   Connection& connection_;
   Enlistment enlistment_;
+  ReadCommitted read_committed_;
+  // Why COMMIT failed, where the transaction has stayed open.
+  std::exception_ptr refusal_;
   // Those that the enlistment has heard of. Any other is older than every hold.
   std::vector<Savepoint> savepoints_;
   // The holds taken since the first of them.

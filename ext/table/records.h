@@ -208,6 +208,8 @@ struct Txn {
   mutable Gauge<Cause> told_cause;
   // A connection was aborted since it last held nothing, so it keeps its timestamp.
   Flag retrying = false;
+  // Its SQL commit can no longer be refused, so a kill must leave it its holds until that ends.
+  Flag committing = false;
   // False only where nobody can be waiting for it, so that it cannot be on a cycle.
   mutable Flag may_block_others = false;
   mutable std::int64_t since_us = 0;

@@ -109,6 +109,11 @@ class Queries:
         [(value,)] = self.rows(sql, *parameters)
         return value
 
+    def script(self, sql):
+        """Unlike executescript(), this does not commit first."""
+        for statement in sql.split(";"):
+            self.rows(statement)
+
     def column(self, sql, *parameters):
         return [value for (value,) in self.rows(sql, *parameters)]
 

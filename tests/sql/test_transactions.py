@@ -281,14 +281,6 @@ def test_misuse_says_what_to_do(db, function):
     assert db.call("lock_acquire", 1) > 0
 
 
-def test_no_room_to_attach(db):
-    db.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
-    db.rows("BEGIN")
-    with raises("io", "takes one attached database"):
-        db.call("lock_acquire_xact", "a")
-    assert db.call("lock_acquire", "a") > 0
-
-
 @pytest.mark.parametrize("function", ["lock_acquire_xact", "lock_acquire"])
 def test_a_victim_cannot_commit(db, journal, function):
     db.executescript("BEGIN; INSERT INTO t VALUES (1); SAVEPOINT s")
