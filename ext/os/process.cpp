@@ -16,10 +16,17 @@ namespace lockgraph::os {
 
 struct ForkHandlers {
   static inline std::mutex mutex;
+  static inline std::shared_mutex in_sqlite;
   static inline PrivateDescriptor* descriptors = nullptr;
 
-  static void Before() { mutex.lock(); }
-  static void InParent() { mutex.unlock(); }
+  static void Before() {
+    in_sqlite.lock();
+    mutex.lock();
+  }
+  static void InParent() {
+    mutex.unlock();
+    in_sqlite.unlock();
+  }
   static void InChild() {
     for (PrivateDescriptor* open = descriptors; open != nullptr; open = open->next_) {
       close(open->number_);
@@ -28,6 +35,8 @@ struct ForkHandlers {
     descriptors = nullptr;
     ++fork_generation;
     mutex.unlock();
+    // Only the thread that locked it could unlock it.
+    new (&in_sqlite) std::shared_mutex();
   }
 
   static inline const int registered = pthread_atfork(Before, InParent, InChild);
@@ -50,6 +59,10 @@ std::uint64_t RandomBits() {
 }
 
 std::unique_lock<std::mutex> HoldOffForks() { return std::unique_lock(ForkHandlers::mutex); }
+
+std::shared_lock<std::shared_mutex> HoldOffForksInSqlite() {
+  return std::shared_lock(ForkHandlers::in_sqlite);
+}
 
 PrivateDescriptor::PrivateDescriptor(const std::string& path, int flags) {
   const auto no_forks = HoldOffForks();

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <mutex>
+#include <shared_mutex>
 #include <string>
 
 namespace lockgraph::os {
@@ -16,6 +17,10 @@ inline std::uint32_t fork_generation = 0;
 
 // Guards process-wide state. A fork waits for it, so the child never finds it taken.
 [[nodiscard]] std::unique_lock<std::mutex> HoldOffForks();
+
+// SQLite has process-wide mutexes, and a child that finds one taken hangs. A fork waits for all
+// who hold this, so take it for calls that the application does not know to be under way.
+[[nodiscard]] std::shared_lock<std::shared_mutex> HoldOffForksInSqlite();
 
 // A descriptor that neither a forked child nor a started program inherits. Otherwise they would
 // keep its locks alive after this process has died.

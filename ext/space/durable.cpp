@@ -69,6 +69,7 @@ Durable::Durable(const DatabaseFile& database, const table::Interrupted& interru
     if (interrupted()) Fail(Cause::kInterrupted, "while waiting for ", Printable(path_));
     if (os::MonotonicNs() >= deadline_ns) Fail(Cause::kTimeout, doing_, ": database is locked");
   }
+  no_forks_ = os::HoldOffForksInSqlite();
   db_ = OpenWithoutLocking(path_);
   if (!database) CreateDurableTables(db_.get(), doing_);
   store::Execute(db_.get(),
@@ -107,6 +108,7 @@ void Durable::CreateIfMissing(const os::FileFacts& database) {
   os::Remove(draft);
   os::CreateLike(draft, database);
   {
+    const auto no_forks = os::HoldOffForksInSqlite();
     const store::Database db = OpenWithoutLocking(draft);
     const std::string doing = Concat("cannot create ", Printable(path));
     store::Execute(db.get(), "PRAGMA journal_mode = MEMORY; PRAGMA synchronous = FULL", doing);

@@ -67,6 +67,7 @@ class Durable {
   // One of these two is the lock, which must outlast `db_`.
   std::optional<os::PrivateDescriptor> locked_;
   std::unique_ptr<std::atomic<bool>, GiveBack> taken_;
+  std::shared_lock<std::shared_mutex> no_forks_;
   store::Database db_;
 };
 

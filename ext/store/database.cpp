@@ -4,6 +4,7 @@
 #include <system_error>
 
 #include "core/error.h"
+#include "os/process.h"
 
 SQLITE_EXTENSION_INIT1
 
@@ -34,6 +35,7 @@ void Execute(sqlite3* db, const std::string& sql, std::string_view doing) {
 // SQLite 3.40 has no call for this. Its tokenizer checks the flag at white space, and parsing
 // nothing else reads no schema, takes no lock and runs none of the application's callbacks.
 bool IsInterrupted(sqlite3* db) {
+  const auto no_forks = os::HoldOffForksInSqlite();
   sqlite3_stmt* none = nullptr;
   return sqlite3_prepare_v2(db, " ", -1, &none, nullptr) == SQLITE_INTERRUPT;
 }

@@ -1,5 +1,6 @@
 """The Python package, over the extension that was just built."""
 
+import contextlib
 import signal
 import sqlite3
 import sys
@@ -79,6 +80,18 @@ def test_a_deadlock_unwinds_the_victims_blocks(connection, space, db):
 def test_a_block_that_lost_its_lock_says_so(connection, db):
     with pytest.raises(lockgraph.Killed), lockgraph.lock(connection, "a"):
         db.call("lock_kill", db.value("SELECT txn FROM lock_table"))
+
+
+@pytest.mark.parametrize("ending, error", [
+    ("SELECT 1", None), ("BEGIN", lockgraph.SiteDown), ("nonsense", sqlite3.OperationalError)])
+def test_a_block_that_ends_at_a_stopped_site_keeps_no_lock(connection, db, ending, error):
+    db.call("lock_add_site", "east")
+    with pytest.raises(error) if error else contextlib.nullcontext():
+        with lockgraph.lock(connection, "a", site="east"):
+            db.call("lock_stop_site", "east")
+            connection.execute(ending)
+    db.call("lock_start_site", "east")
+    assert db.call("lock_try", "a", 0, "X", "east") > 0
 
 
 @pytest.mark.parametrize("word", CODES)

@@ -100,3 +100,19 @@ def test_there_is_room_for_256():
     db.call("lock_remove_site", "s7")
     assert db.call("lock_add_site", "more") == 1
     db.close()
+
+
+def test_only_lock_drop_gives_up_one_hold_at_a_stopped_site(db):
+    db.call("lock_add_site", "a")
+    for name in ["x", "x", "kept"]:
+        db.call("lock_acquire", name, 0, "X", "a")
+    db.rows("SELECT lock_request(lock_begin('T1'), 'x', 'X', 'a'), lock_stop_site('a')")
+    with raises("site_down"):
+        db.call("lock_release", "x", "X", "a")
+    assert [db.call("lock_drop", "x", "X", "a") for _ in range(2)] == [1, 1]
+    with raises("not_held"):
+        db.call("lock_drop", "x", "X", "a")
+    assert in_state(db, "waiting") == ["T1"]
+    db.call("lock_start_site", "a")
+    assert db.call("lock_wait", "T1", 0) == "granted"
+    assert db.column("SELECT name FROM lock_table WHERE txn = lock_self()") == ["kept"]

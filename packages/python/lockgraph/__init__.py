@@ -72,6 +72,6 @@ def lock(connection: sqlite3.Connection, name: str | bytes | int, *, mode: str =
             _call(connection, "lock_acquire_xact", name, 0, mode, site)
     except BaseException:
         with contextlib.suppress(sqlite3.Error):
-            _call(connection, "lock_release", name, mode, site)
+            _call(connection, "lock_drop", name, mode, site)
         raise
-    _call(connection, "lock_release", name, mode, site)
+    _call(connection, "lock_drop", name, mode, site)
