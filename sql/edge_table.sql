@@ -2,7 +2,7 @@
 --   sqlite3 -cmd '.load build/lockgraph' < sql/edge_table.sql
 .mode box --wrap 0
 
--- Any table or view will do, if its first two columns are waiter and blocker. For a file:
+-- Any table or view with columns for waiter and blocker (see docs/dumps.md) will do. For a file:
 --   .import --csv waits.csv waits
 CREATE TEMP TABLE waits(waiter, blocker, relation);
 INSERT INTO waits VALUES

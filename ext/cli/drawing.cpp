@@ -139,6 +139,22 @@ Drawing DrawDeadlock(const space::Deadlock& deadlock) {
   return std::move(sketch.drawing);
 }
 
+Drawing DrawDump(const dumps::Dump& dump) {
+  const dumps::Marks marks(dump);
+  Drawing drawing;
+  for (std::size_t node = 0; node < dump.nodes.size(); ++node) {
+    drawing.nodes.push_back({.txn = dump.nodes[node].name,
+                             .on_cycle = marks.OnCycle(node),
+                             .victim = marks.victim[node]});
+  }
+  for (const graph::Arc& arc : dump.arcs) {
+    drawing.edges.push_back(
+        {.waiter = arc.waiter, .blocker = arc.blocker, .on_cycle = marks.OnCycle(arc)});
+  }
+  if (dump.arcs.empty()) drawing.title = "Nobody is waiting";
+  return drawing;
+}
+
 std::string AsDot(const Drawing& drawing) {
   std::map<std::string, std::string> nodes_at;
   for (std::size_t index = 0; index < drawing.nodes.size(); ++index) {
@@ -152,6 +168,10 @@ std::string AsDot(const Drawing& drawing) {
              "fontsize=12, margin=\"0.2,0.08\"];\n", "  edge [fontname=Helvetica, fontsize=11];\n");
   int number = 0;
   for (const auto& [site, nodes] : nodes_at) {
+    if (site.empty()) {
+      out += nodes;
+      continue;
+    }
     out +=
         Concat("  subgraph cluster_", ++number, " {\n    graph [label=", DotLabel({"site " + site}),
                R"(, style="rounded,filled", color="#b0bec5", fillcolor="#eceff1"];)", "\n", nodes,
@@ -165,18 +185,19 @@ std::string AsJson(const Drawing& drawing) {
   using sqlite::Cell;
   using sqlite::JsonObject;
   const auto flag = [](bool value) { return sqlite::Json{value ? "true" : "false"}; };
+  const auto text = [](const std::string& value) { return value.empty() ? Cell() : value; };
   const auto node = [&](const Drawing::Node& each) {
     return JsonObject({{"txn", each.txn},
-                       {"site", each.site},
+                       {"site", text(each.site)},
                        {"on_cycle", flag(each.on_cycle)},
                        {"victim", flag(each.victim)}});
   };
   const auto edge = [&](const Drawing::Edge& each) {
     return JsonObject({{"waiter", drawing.nodes[each.waiter].txn},
                        {"blocker", drawing.nodes[each.blocker].txn},
-                       {"site", each.site},
-                       {"name", each.name},
-                       {"mode", each.mode.empty() ? Cell() : each.mode},
+                       {"site", text(each.site)},
+                       {"name", text(each.name)},
+                       {"mode", text(each.mode)},
                        {"kind", each.mode.empty() ? Cell()
                                 : each.hard       ? "hard"
                                                   : "soft"},

@@ -4,12 +4,13 @@
 #include <string>
 #include <vector>
 
+#include "dumps/dump.h"
 #include "space/history.h"
 #include "space/picture.h"
 
 namespace lockgraph::cli {
 
-// A wait-for graph as it is shown: the present one, or a past deadlock.
+// A wait-for graph as it is shown: the present one, a past deadlock, or a dump.
 struct Drawing {
   struct Node {
     std::string txn;
@@ -39,6 +40,8 @@ struct Drawing {
 // The picture has its queues and its transactions.
 Drawing DrawWaits(const space::Picture& picture);
 Drawing DrawDeadlock(const space::Deadlock& deadlock);
+// It has no sites, names or modes.
+Drawing DrawDump(const dumps::Dump& dump);
 
 std::string AsDot(const Drawing& drawing);
 std::string AsJson(const Drawing& drawing);

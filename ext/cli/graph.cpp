@@ -2,8 +2,12 @@
 
 #include <csignal>
 #include <cstdio>
+#include <filesystem>
+#include <fstream>
+#include <sstream>
 
 #include "drawing.h"
+#include "dumps/text_table.h"
 #include "locks.h"
 #include "os/files.h"
 #include "subcommand.h"
@@ -17,6 +21,8 @@ constexpr std::size_t kMostSvgEdges = 1000;
 struct GraphOptions {
   std::optional<std::string> deadlock;
   bool svg = false;
+  bool dump = false;
+  dumps::Choice columns;
 };
 
 Drawing DrawPast(space::Session& session, std::string_view typed) {
@@ -34,8 +40,32 @@ Drawing DrawPast(space::Session& session, std::string_view typed) {
   return DrawDeadlock(*found);
 }
 
-Drawing ReadDrawing(const GraphOptions& options, const std::string& database) {
-  const auto session = OpenSession(database);
+bool IsDump(const GraphOptions& options, const std::filesystem::path& file) {
+  const std::string ending = file.extension();
+  return options.dump || !options.columns.waiter.empty() || !options.columns.blocker.empty() ||
+         SameWord(ending, ".csv") || SameWord(ending, ".tsv");
+}
+
+Drawing DrawFile(const GraphOptions& options, const std::string& path) {
+  if (options.deadlock) Fail(Cause::kInvalid, "--deadlock needs a database, and not a dump");
+  std::ifstream file(path, std::ios::binary);
+  if (!file || std::filesystem::is_directory(path)) {
+    throw Exit(EX_NOINPUT, Cause::kInvalid,
+               Concat("cannot read '", Printable(path),
+                      "': ", std::generic_category().message(file ? EISDIR : errno)));
+  }
+  std::ostringstream text;
+  text << file.rdbuf();
+  try {
+    return DrawDump(ReadTextDump(text.view(), options.columns));
+  } catch (const Error& error) {
+    Fail(error.cause(), Printable(path), ": ", error.detail());
+  }
+}
+
+Drawing ReadDrawing(const GraphOptions& options, const std::string& file) {
+  if (IsDump(options, file)) return DrawFile(options, file);
+  const auto session = OpenSession(FindDatabase(file));
   if (options.deadlock) return DrawPast(*session, *options.deadlock);
   return DrawWaits(TakePicture(*session, space::kQueuesPart | space::kTxnsPart));
 }
@@ -59,6 +89,12 @@ Action DeclareGraph(CLI::App& parser) {
   parser.add_option("--deadlock", options->deadlock, "A past one: its ID in `status`, or last")
       ->type_name("ID");
   parser.add_flag("--svg", options->svg, "Print SVG, through Graphviz, instead of DOT");
+  parser.add_flag("--dump", options->dump,
+                  "The file is another database's waits as text, as a .csv or .tsv always is");
+  parser.add_option("--waiter", options->columns.waiter, "The dump's column of waiters")
+      ->type_name("COLUMN");
+  parser.add_option("--blocker", options->columns.blocker, "The dump's column of blockers")
+      ->type_name("COLUMN");
   return [options](const Invocation& invocation) {
     if (options->svg && invocation.json) Fail(Cause::kInvalid, "give --svg or --json, not both");
     const Drawing drawing = ReadDrawing(*options, invocation.database);

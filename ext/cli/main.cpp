@@ -19,7 +19,8 @@ struct Subcommand {
 constexpr auto kSubcommands = std::to_array<Subcommand>({
     {"run", "Hold a lock while a command runs", DeclareRun},
     {"status", "Show who blocks whom, and the recent deadlocks", DeclareStatus},
-    {"graph", "Draw the wait-for graph, or a past deadlock", DeclareGraph},
+    {"graph", "Draw the wait-for graph, a past deadlock, or a dump of another database",
+     DeclareGraph},
     {"kill", "Abort a transaction and free its locks", DeclareKill},
     {"serve", "Join this database's locks to those of other hosts, over NATS", DeclareServe},
 });
@@ -90,7 +91,7 @@ int Dispatch(std::span<char*> words, Invocation& invocation) {
     Fail(Cause::kInvalid, Printable(error.what()), "; see lockgraph ",
          chosen.empty() ? "" : chosen.front()->get_name() + " ", "--help");
   }
-  invocation.database = FindDatabase(invocation.database);
+  if (!app.got_subcommand("graph")) invocation.database = FindDatabase(invocation.database);
   return actions.at(app.get_subcommands().front())(invocation);
 }
 

@@ -14,7 +14,7 @@ namespace lockgraph::cli {
 
 // What the command line gives every subcommand.
 struct Invocation {
-  // The real path of a database that exists.
+  // The real path of a database that exists. `graph` gets it as typed, as it may be a dump.
   std::string database;
   bool json = false;
   // The words after `--`.

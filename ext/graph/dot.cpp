@@ -39,6 +39,11 @@ std::string DotString(std::string_view text) {
   return out + '"';
 }
 
+std::string DotNode(std::string_view name, bool on_cycle, bool victim) {
+  return Concat("  ", DotString(name), " [label=", DotString(name), on_cycle ? ", color=red" : "",
+                victim ? ", style=filled, fillcolor=pink, xlabel=victim" : "", "];\n");
+}
+
 std::string WaitGraphDot(std::span<const Queue> queues, VictimPolicy policy, const Names& names) {
   std::map<TxnId, TxnId> group_of;
   for (const Group& group : FindGroups(queues, policy)) {
@@ -64,12 +69,9 @@ std::string WaitGraphDot(std::span<const Queue> queues, VictimPolicy policy, con
     }
   }
 
-  std::string out = "digraph waits {\n  rankdir=LR;\n  node [shape=box];\n";
+  std::string out(kDotStart);
   for (const TxnId node : nodes) {
-    const std::string name = DotString(names.node(node));
-    out += Concat("  ", name, " [label=", name, group_of.contains(node) ? ", color=red" : "",
-                  victims.contains(node) ? ", style=filled, fillcolor=pink, xlabel=victim" : "",
-                  "];\n");
+    out += DotNode(names.node(node), group_of.contains(node), victims.contains(node));
   }
   return out + edges + "}\n";
 }

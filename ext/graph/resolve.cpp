@@ -77,11 +77,10 @@ std::vector<Group> FindGroups(std::span<const Queue> queues, VictimPolicy policy
     return waits.Newest(left).key.timestamp < waits.Newest(right).key.timestamp;
   });
 
-  // Where a group needs several victims, the least favoured stands for them.
-  std::unordered_map<std::size_t, Victim> victims;
+  std::unordered_map<std::size_t, std::vector<Victim>> victims;
   for (Victim& victim : ChooseVictims(queues, policy)) {
     const std::size_t component = graph.Component(waits.VertexOf(victim.node));
-    victims[component] = std::move(victim);
+    victims[component].push_back(std::move(victim));
   }
 
   std::vector<Group> groups;
@@ -89,10 +88,10 @@ std::vector<Group> FindGroups(std::span<const Queue> queues, VictimPolicy policy
   for (const auto& vertices : ByComponent(graph, members)) {
     Group& group = groups.emplace_back();
     for (const std::size_t vertex : vertices) group.members.push_back(waits.Newest(vertex).node);
-    const Victim& victim = victims[graph.Component(vertices.front())];
-    group.victim = victim.node;
-    group.path = WaitersOf(victim.node != 0 ? victim.cycle
-                                            : waits.EdgesOf(search.Shortest(vertices.front())));
+    const std::vector<Victim>& chosen = victims[graph.Component(vertices.front())];
+    for (const Victim& victim : chosen) group.victims.push_back(group.victim = victim.node);
+    group.path = WaitersOf(chosen.empty() ? waits.EdgesOf(search.Shortest(vertices.front()))
+                                          : chosen.back().cycle);
   }
   return groups;
 }
@@ -122,11 +121,17 @@ std::vector<Group> FindGroups(std::size_t count, std::span<const Arc> arcs) {
   const Digraph graph(count, 0, {arcs.begin(), arcs.end()});
   std::vector<Group> groups;
   CycleSearch search(graph);
+  std::vector<std::size_t> spared(count);
   for (const auto& members : ByComponent(graph, graph.NodesOnCycles())) {
     Group& group = groups.emplace_back();
     group.members.assign(members.begin(), members.end());
-    group.victim = members.back();
-    for (const std::size_t arc : search.Shortest(members.back())) {
+    for (const std::size_t member : members) {
+      spared[member] = 1;
+      if (search.Shortest(member, spared).empty()) continue;
+      spared[member] = 0;
+      group.victims.push_back(group.victim = member);
+    }
+    for (const std::size_t arc : search.Shortest(group.victim)) {
       group.path.push_back(graph.arc(arc).waiter);
     }
   }

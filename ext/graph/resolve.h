@@ -34,7 +34,9 @@ std::vector<NewOrder> Reorder(std::span<const Queue> queues);
 // A group of nodes that waits on itself.
 struct Group {
   std::vector<TxnId> members;
-  // 0 where the group has no hard cycle.
+  // Enough to break every hard cycle, and none that could be spared. The least favoured is last.
+  std::vector<TxnId> victims;
+  // The last of those, or 0 where the group has no hard cycle.
   TxnId victim = 0;
   // A shortest cycle through the victim, or else through the first member, starting there.
   std::vector<TxnId> path;
@@ -58,8 +60,8 @@ struct Arc {
   std::size_t blocker = 0;
 };
 
-// The same for a plain graph of the nodes 0 to count - 1, in time linear in the arcs. A greater
-// node is younger, and each group's victim is its youngest. Here 0 is a node like any other.
+// The same for a plain graph of the nodes 0 to count - 1. A greater node is younger, and is spared
+// later.
 std::vector<Group> FindGroups(std::size_t count, std::span<const Arc> arcs);
 
 }  // namespace lockgraph::graph

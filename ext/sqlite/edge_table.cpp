@@ -1,8 +1,6 @@
 #include "sqlite/edge_table.h"
 
-#include <optional>
-#include <unordered_map>
-
+#include "sqlite/values.h"
 #include "store/database.h"
 
 namespace lockgraph::sqlite {
@@ -34,50 +32,30 @@ store::Statement SelectAll(sqlite3* db, std::string_view name) {
   Fail(Cause::kInvalid, "lock_cycles cannot read ", Quote(name), ": ", reason);
 }
 
-class EdgeReader {
- public:
-  explicit EdgeReader(store::Statement& rows) : rows_(rows) {}
-
-  EdgeTable Read() {
-    while (rows_.Step()) {
-      const Cell waiter = CellAt(0);
-      const Cell blocker = CellAt(1);
-      // A dump lists those who wait for nobody, and spreadsheets add empty rows.
-      if (waiter == Cell() || blocker == Cell()) continue;
-      const std::size_t from = NumberOf(waiter);
-      table_.arcs.push_back({from, NumberOf(blocker)});
-    }
-    return std::move(table_);
+void CopyHeader(const store::Statement& rows, dumps::Row& row) {
+  for (int column = 0; column < sqlite3_column_count(rows.get()); ++column) {
+    const char* name = sqlite3_column_name(rows.get(), column);
+    if (name == nullptr) throw std::bad_alloc();
+    row.cells.emplace_back(name);
   }
+}
 
- private:
-  [[nodiscard]] Cell CellAt(int column) const {
-    const int type = sqlite3_column_type(rows_.get(), column);
-    if (type == SQLITE_INTEGER) return rows_.Integer(column);
-    if (type == SQLITE_FLOAT) {
-      if (const auto whole = AsInteger(sqlite3_column_double(rows_.get(), column))) return *whole;
-    }
-    const std::string_view text = Trim(rows_.Bytes(column));
-    return text.empty() ? Cell() : std::string(text);
+// 7, 7.0 and '7' are one node.
+void CopyRow(const store::Statement& rows, dumps::Row& row) {
+  for (int column = 0; column < sqlite3_column_count(rows.get()); ++column) {
+    const int type = sqlite3_column_type(rows.get(), column);
+    std::optional<std::int64_t> number;
+    if (type == SQLITE_INTEGER) number = rows.Integer(column);
+    if (type == SQLITE_FLOAT) number = AsInteger(sqlite3_column_double(rows.get(), column));
+    row.cells.push_back(number ? Concat(*number) : std::string(rows.Bytes(column)));
+    row.is_number.push_back(number.has_value());
   }
-
-  // 7 and '7' are one node.
-  std::size_t NumberOf(const Cell& node) {
-    const auto* integer = std::get_if<std::int64_t>(&node);
-    const auto [entry, is_new] = numbers_.try_emplace(
-        integer != nullptr ? Concat(*integer) : std::get<std::string>(node), table_.nodes.size());
-    if (is_new) table_.nodes.push_back(node);
-    return entry->second;
-  }
-
-  store::Statement& rows_;
-  EdgeTable table_;
-  std::unordered_map<std::string, std::size_t> numbers_;
-};
+}
 
 }  // namespace
 
-EdgeTable ReadEdgeTable(Connection& connection, std::string_view name) {
+dumps::Dump ReadEdgeTable(Connection& connection, std::string_view name,
+                          const dumps::Choice& choice) {
   if (name.find('\0') != std::string_view::npos) {
     Fail(Cause::kInvalid, "lock_cycles cannot read ", Quote(name), ": no table's name has a NUL");
   }
@@ -92,9 +70,19 @@ EdgeTable ReadEdgeTable(Connection& connection, std::string_view name) {
   store::Statement rows = SelectAll(connection.db(), name);
   if (sqlite3_column_count(rows.get()) < 2) {
     Fail(Cause::kInvalid, Quote(name), " has one column, and lock_cycles needs two: waiter and ",
-         "blocker; after .import, check the separator");
+         "blocker; after .import, check the separator, and --skip any title");
   }
-  return EdgeReader(rows).Read();
+  bool at_header = true;
+  const auto next_row = [&](dumps::Row& row) {
+    row = {};
+    if (std::exchange(at_header, false)) {
+      CopyHeader(rows, row);
+    } else if (rows.Step()) {
+      CopyRow(rows, row);
+    }
+    return !row.cells.empty();
+  };
+  return dumps::ReadDump(next_row, choice);
 }
 
 }  // namespace lockgraph::sqlite

@@ -12,6 +12,7 @@ namespace lockgraph::sqlite {
 std::span<const Function> LockFunctions();
 std::span<const Function> ApplicationFunctions();
 std::span<const Function> CompatibleFunctions();
+std::span<const Function> CompanionFunctions();
 std::span<const Function> NamedTxnFunctions();
 std::span<const Function> PreparedFunctions();
 std::span<const Function> ConfigFunctions();
@@ -23,6 +24,7 @@ std::span<const Function> SwitchFunctions();
 
 std::span<const Table> LockTables();
 std::span<const Table> GraphTables();
+std::span<const Table> CompanionTables();
 std::span<const Table> ConfigTables();
 std::span<const Table> SiteTables();
 std::span<const Table> ClusterTables();
@@ -35,6 +37,7 @@ inline constexpr std::array kFunctionGroups = {
     LockFunctions,
     ApplicationFunctions,
     CompatibleFunctions,
+    CompanionFunctions,
     NamedTxnFunctions,
     PreparedFunctions,
     ConfigFunctions,
@@ -48,6 +51,7 @@ inline constexpr std::array kFunctionGroups = {
 inline constexpr std::array kTableGroups = {
     LockTables,
     GraphTables,
+    CompanionTables,
     ConfigTables,
     SiteTables,
     ClusterTables,

@@ -10,23 +10,36 @@ namespace lockgraph::sqlite {
 namespace {
 
 constexpr int kEdgesColumn = 3;
+constexpr int kWaiterNameColumn = 5;
+constexpr int kBlockerNameColumn = 6;
+
+Cell ArgumentCell(const std::optional<std::string>& text) { return text ? Cell(*text) : Cell(); }
 
 std::unique_ptr<Rows> ReadCycles(const Scan& scan) {
+  const auto& [table, waiter, blocker] = scan.arguments;
   std::vector<std::vector<Cell>> rows;
-  if (scan.key_column == kEdgesColumn) {
-    const EdgeTable edges = ReadEdgeTable(scan.connection, scan.key);
-    const auto name = [&](TxnId node) { return edges.nodes.at(node); };
-    for (const graph::Group& group : graph::FindGroups(edges.nodes.size(), edges.arcs)) {
-      rows.push_back({JsonArray(group.members, name), name(group.victim),
-                      JsonArray(group.path, name), std::string(scan.key)});
-    }
+  const auto add = [&](const graph::Group& group, const auto& name) {
+    rows.push_back({JsonArray(group.members, name),
+                    group.victims.empty() ? Cell() : name(group.victims.back()),
+                    JsonArray(group.path, name), ArgumentCell(table),
+                    JsonArray(group.victims, name), ArgumentCell(waiter), ArgumentCell(blocker)});
+  };
+  if (table) {
+    const dumps::Dump dump =
+        ReadEdgeTable(scan.connection, *table, {waiter.value_or(""), blocker.value_or("")});
+    const auto name = [&](TxnId number) {
+      const dumps::Dump::Node& node = dump.nodes.at(number);
+      const auto integer = node.is_number ? ParseInteger(node.name) : std::nullopt;
+      return integer ? Cell(*integer) : Cell(node.name);
+    };
+    for (const graph::Group& group : graph::FindGroups(dump.nodes.size(), dump.arcs))
+      add(group, name);
     return RowsOf(std::move(rows));
   }
+  if (waiter || blocker) Fail(Cause::kInvalid, "lock_cycles was given columns, but no table");
   const space::Picture& picture = scan.reading.PictureOf(space::kQueuesPart);
-  const auto name = [&](TxnId node) { return node != 0 ? picture.txn_names.at(node) : Cell(); };
   for (const graph::Group& group : graph::FindGroups(picture.queues, picture.policy)) {
-    rows.push_back(
-        {JsonArray(group.members, name), name(group.victim), JsonArray(group.path, name)});
+    add(group, [&](TxnId node) { return Cell(picture.txn_names.at(node)); });
   }
   return RowsOf(std::move(rows));
 }
@@ -57,10 +70,11 @@ constexpr auto kGraphTables = std::to_array<Table>({
      space::kQueuesPart,
      {kWaiterColumn, kBlockerColumn, kWaitNameColumn}},
     {"lock_cycles",
-     "members TEXT, victim, path TEXT, edges HIDDEN",
+     "members TEXT, victim, path TEXT, edges HIDDEN, victims TEXT, waiter_column HIDDEN, "
+     "blocker_column HIDDEN",
      ReadCycles,
      space::kQueuesPart,
-     {kEdgesColumn, kNoColumn, kNoColumn},
+     {kEdgesColumn, kWaiterNameColumn, kBlockerNameColumn},
      true},
     {"lock_deadlocks",
      "id INTEGER, at TEXT, method TEXT, victim TEXT, path TEXT, messages INTEGER, "

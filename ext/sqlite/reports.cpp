@@ -1,6 +1,7 @@
 // lock_dot, lock_status and lock_version.
 
 #include "graph/dot.h"
+#include "sqlite/edge_table.h"
 #include "sqlite/features.h"
 #include "sqlite/json.h"
 
@@ -10,32 +11,38 @@ namespace {
 constexpr std::size_t kMaxStatusBytes = std::size_t{256} << 20;
 
 void LockDot(Call& call) {
+  const dumps::Choice choice = {std::string(call.Bytes(1).value_or("")),
+                                std::string(call.Bytes(2).value_or(""))};
+  if (const auto table = call.Bytes(0)) {
+    return call.Return(DumpDot(ReadEdgeTable(call.connection(), *table, choice)));
+  }
+  if (!call.IsNull(1) || !call.IsNull(2)) call.Refuse(0, "must name the table of these columns");
   const space::Picture picture = TakePicture(call.session(), space::kQueuesPart);
   call.Return(graph::WaitGraphDot(picture.queues, picture.policy,
                                   {[&](TxnId node) { return picture.txn_names.at(node); },
                                    [&](SiteId site) { return picture.site_names.at(site); }}));
 }
 
-// `"name":` for each column that is not hidden.
-std::vector<std::string> JsonKeysOf(const Table& table) {
-  std::vector<std::string> keys;
-  for (std::string_view rest = table.columns; !rest.empty();) {
+// The number and the `"name":` of each column that is not hidden.
+std::vector<std::pair<int, std::string>> JsonKeysOf(const Table& table) {
+  std::vector<std::pair<int, std::string>> keys;
+  int number = 0;
+  for (std::string_view rest = table.columns; !rest.empty(); ++number) {
     const std::string_view column = Trim(rest.substr(0, rest.find(',')));
     rest.remove_prefix(std::min(rest.find(','), rest.size() - 1) + 1);
     if (column.ends_with("HIDDEN")) continue;
-    keys.push_back(Concat("\"", column.substr(0, column.find(' ')), "\":"));
+    keys.emplace_back(number, Concat("\"", column.substr(0, column.find(' ')), "\":"));
   }
   return keys;
 }
 
 void AppendTable(std::string& out, const Table& table, const Scan& scan) {
-  const std::vector<std::string> keys = JsonKeysOf(table);
+  const auto keys = JsonKeysOf(table);
   out += Concat("\"", table.name, "\":[");
   for (const auto rows = table.read(scan); rows->Next();) {
     out += out.back() == '[' ? "{" : ",{";
-    for (std::size_t column = 0; column < keys.size(); ++column) {
-      out += Concat(column > 0 ? "," : "", keys[column],
-                    ToJson(rows->Get(static_cast<int>(column))).text);
+    for (const auto& [column, key] : keys) {
+      out += Concat(column > 0 ? "," : "", key, ToJson(rows->Get(column)).text);
     }
     out += '}';
     if (out.size() > kMaxStatusBytes) {
@@ -89,7 +96,7 @@ void LockStatus(Call& call) {
 void LockVersion(Call& call) { call.Return(LOCKGRAPH_VERSION); }
 
 constexpr auto kReportFunctions = std::to_array<Function>({
-    {"lock_dot()", 0, LockDot, true},
+    {"lock_dot(table, waiter_column, blocker_column)", 0, LockDot, true},
     {"lock_status(tables)", 0, LockStatus, true},
     {"lock_version()", 0, LockVersion, true},
 });

@@ -54,29 +54,51 @@ int ConnectTable(sqlite3* db, void* data, int /*count*/, const char* const* /*ar
   });
 }
 
+constexpr double kFullScanCost = 100'000;
+constexpr double kKeyedScanCost = 10;
+
+// The plan's number has a bit for each argument that is given.
+int PlanArguments(const Table& table, sqlite3_index_info* plan) {
+  int given = 0;
+  plan->idxNum = 0;
+  for (std::size_t argument = 0; argument < table.keys.size(); ++argument) {
+    bool not_ready = false;
+    for (int index = 0; index < plan->nConstraint && table.keys[argument] != kNoColumn; ++index) {
+      const auto& constraint = plan->aConstraint[index];
+      if (constraint.iColumn != table.keys[argument] || constraint.op != SQLITE_INDEX_CONSTRAINT_EQ)
+        continue;
+      not_ready = constraint.usable == 0;
+      if (not_ready) continue;
+      plan->aConstraintUsage[index] = {++given, 1};
+      plan->idxNum |= 1 << argument;
+      plan->estimatedCost = kKeyedScanCost;
+      plan->estimatedRows = 2;
+      break;
+    }
+    if (not_ready) return SQLITE_CONSTRAINT;
+  }
+  return SQLITE_OK;
+}
+
 int PlanScan(sqlite3_vtab* open, sqlite3_index_info* plan) {
-  constexpr double kFullScanCost = 100'000;
-  constexpr double kKeyedScanCost = 10;
   const Table& table = BindingOf(open).table;
   plan->idxNum = kNoColumn;
   plan->estimatedCost = kFullScanCost;
-  bool argument_not_ready = false;
+  if (table.takes_arguments) return PlanArguments(table, plan);
   for (const int key : table.keys) {
     for (int index = 0; index < plan->nConstraint && key != kNoColumn; ++index) {
       const auto& constraint = plan->aConstraint[index];
       if (constraint.iColumn != key || constraint.op != SQLITE_INDEX_CONSTRAINT_EQ) continue;
-      argument_not_ready |= table.takes_argument;
-      if (constraint.usable == 0) continue;
-      if (!table.takes_argument && !SameWord(sqlite3_vtab_collation(plan, index), "binary"))
+      if (constraint.usable == 0 || !SameWord(sqlite3_vtab_collation(plan, index), "binary"))
         continue;
-      plan->aConstraintUsage[index] = {1, static_cast<unsigned char>(table.takes_argument)};
+      plan->aConstraintUsage[index] = {1, 0};
       plan->idxNum = key;
       plan->estimatedCost = kKeyedScanCost;
       plan->estimatedRows = 2;
       return SQLITE_OK;
     }
   }
-  return argument_not_ready ? SQLITE_CONSTRAINT : SQLITE_OK;
+  return SQLITE_OK;
 }
 
 int OpenCursor(sqlite3_vtab* open, sqlite3_vtab_cursor** out) {
@@ -96,7 +118,7 @@ int NextRow(sqlite3_vtab_cursor* base) {
   });
 }
 
-int StartScan(sqlite3_vtab_cursor* base, int key_column, const char* /*plan*/, int /*count*/,
+int StartScan(sqlite3_vtab_cursor* base, int plan, const char* /*text*/, int /*count*/,
               sqlite3_value** arguments) {
   auto& cursor = *static_cast<Cursor*>(base);
   const TableBinding& binding = BindingOf(cursor.pVtab);
@@ -104,11 +126,19 @@ int StartScan(sqlite3_vtab_cursor* base, int key_column, const char* /*plan*/, i
     cursor.rows.reset();
     cursor.row_number = 0;
     Digits digits;
-    const auto key = key_column != kNoColumn ? BytesOf(arguments[0], digits) : std::nullopt;
-    // A NULL argument means the default, and a NULL key matches nothing.
-    if (key_column != kNoColumn && !key && !binding.table.takes_argument) return;
-    cursor.rows = binding.table.read(
-        {*binding.connection, *cursor.reading, key ? key_column : kNoColumn, key.value_or("")});
+    Scan scan = {*binding.connection, *cursor.reading};
+    if (binding.table.takes_arguments) {
+      for (std::size_t index = 0; index < scan.arguments.size(); ++index) {
+        if ((plan >> index & 1) != 0) scan.arguments[index] = BytesOf(*arguments++, digits);
+      }
+    } else if (plan != kNoColumn) {
+      const auto key = BytesOf(arguments[0], digits);
+      // A NULL key matches nothing.
+      if (!key) return;
+      scan.key_column = plan;
+      scan.key = *key;
+    }
+    cursor.rows = binding.table.read(scan);
   });
   return status == SQLITE_OK ? NextRow(base) : status;
 }

@@ -35,6 +35,8 @@ struct Scan {
   // Where set, only rows with `key` in this column are wanted. SQLite checks them again.
   int key_column = kNoColumn;
   std::string_view key;
+  // Of a table that takes them. NULL means the default.
+  std::array<std::optional<std::string>, 3> arguments;
 };
 
 struct Table {
@@ -45,8 +47,8 @@ struct Table {
   space::Parts parts = 0;
   // The columns on which equality is pushed down, best first.
   std::array<int, 3> keys = {kNoColumn, kNoColumn, kNoColumn};
-  // The first key is a hidden column that is the table's argument, and changes what it returns.
-  bool takes_argument = false;
+  // The keys are hidden columns that are the table's arguments, and change what it returns.
+  bool takes_arguments = false;
   // Makes it writable. It gets xUpdate's arguments, in which columns that are not set have no
   // value.
   void (*update)(Connection&, std::span<sqlite3_value*>) = nullptr;

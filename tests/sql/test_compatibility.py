@@ -208,3 +208,50 @@ def test_a_dead_holder_has_no_lock(space, db):
     assert db.call("is_free_lock", "a") == 0
     holder.kill()
     assert db.rows("SELECT is_used_lock('a'), is_free_lock('a')") == [(None, 1)]
+
+
+@pytest.mark.parametrize("seed", seeds(1))
+def test_hashes_agree_with_postgresql(pg, seed):
+    chance = random.Random(seed)
+    for length in [*range(50), 5000]:
+        text = "".join(chance.choices("ab:7 é漢😀", k=length))
+        for call in [f"hashtext('{text}')", f"hashtext('{'x' * length}')", *(
+                f"hashtextextended('{text}', {salt})"
+                for salt in [0, 1, chance.randrange(-2**63, 2**63)])]:
+            assert isinstance(pg.agree(0, f"SELECT {call}"), int)
+    for call in ["hashtext(NULL)", "hashtextextended('a', NULL)", "pg_blocking_pids(NULL)"]:
+        assert pg.agree(0, f"SELECT {call}") is None
+
+
+def test_pg_locks_and_blocking_pids_agree(pg):
+    def play(connections):
+        holder, writer, reader = connections
+        pids = [run(each, "SELECT pg_backend_pid()") for each in connections]
+        run(holder, "BEGIN")
+        for call in ["lock(-1)", "lock(4294967301)", "xact_lock(-1)", "lock_shared(-7, 9)"]:
+            run(holder, f"SELECT pg_advisory_{call}")
+        with concurrent.futures.ThreadPoolExecutor() as pool, contextlib.ExitStack() as cleanup:
+            cleanup.callback(run, holder, "SELECT pg_advisory_unlock_all()")
+            for count, (who, shared) in enumerate([(writer, ""), (reader, "_shared")], 1):
+                pool.submit(run, who, f"SELECT pg_advisory_lock{shared}(-7, 9),"
+                                      " pg_advisory_unlock_all()")
+                wait_until(lambda: run(holder, "SELECT count(waitstart) FROM pg_locks") == count)
+            cursor = holder.cursor()
+            cursor.execute("SELECT * FROM pg_locks LIMIT 0")
+            columns = [column[0] for column in cursor.description]
+            cursor.execute("""SELECT pid, CAST(pg_blocking_pids(pid) AS text), classid, objid,
+                                     objsubid, mode, granted, fastpath, relation
+                              FROM pg_locks WHERE locktype = 'advisory'""")
+            return columns, sorted(
+                (pids.index(pid), [pids.index(int(each)) for each in by[1:-1].split(",") if each],
+                 *rest) for pid, by, *rest in cursor.fetchall())
+
+    expected = play(pg.theirs)
+    assert [row[1] for row in expected[1]] == [[], [], [], [0], [1]]
+    assert play(pg.ours) == expected
+
+
+def test_connection_id_tells_whose_a_lock_is(maria):
+    maria.agree(0, "SELECT get_lock('leader', 0)")
+    mine = "SELECT is_used_lock('leader') = connection_id()"
+    assert [maria.agree(who, mine) for who in (0, 1)] == [1, 0]

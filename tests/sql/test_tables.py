@@ -53,7 +53,7 @@ def test_lock_waits_tells_hard_edges_from_soft(db):
 def test_lock_cycles_gives_the_group_and_a_shortest_cycle_from_the_victim(db):
     db.call("lock_config", "detect", "manual")
     play(db, "1?a:S 2?a:S 2?b 3?c 4?d 1?b 2?c 3?a 4?a")
-    [(members, victim, path)] = db.rows("SELECT * FROM lock_cycles")
+    [(members, victim, path)] = db.rows("SELECT members, victim, path FROM lock_cycles")
     assert (json.loads(members), victim, json.loads(path)) == (
         ["T1", "T2", "T3"], "T3", ["T3", "T2"])
 
