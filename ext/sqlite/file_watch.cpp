@@ -47,6 +47,7 @@ struct FileWatch::Methods {
     FileWatch& watch = WatchOf(file);
     const auto attempt = [&] { return watch.real_.xLock(file, level); };
     if (level == SQLITE_LOCK_SHARED) {
+      watch.reads_wal_ = false;
       watch.OnReadBeginning();
       const int status = Try(watch, FileLock::kShared, attempt);
       if (status != SQLITE_OK) watch.OnReadEnded();
@@ -107,6 +108,7 @@ struct FileWatch::Methods {
       if (reads && !watch.is_writing_) watch.OnReadEnded();
       return status;
     }
+    watch.reads_wal_ = true;
     if (checkpoints) watch.OnCheckpointBeginning();
     if (reads && !watch.is_writing_) watch.OnReadBeginning();
     int status = attempt();
@@ -162,6 +164,21 @@ bool FileWatch::LooksLikeWal() const {
   char version = 0;
   real_.xRead(file_, &version, 1, kReadVersionOffset);
   return version == kWalVersion;
+}
+
+bool FileWatch::HasOtherWriter() const {
+  if (!reads_wal_) {
+    int is_reserved = 0;
+    real_.xCheckReservedLock(file_, &is_reserved);
+    return is_reserved != 0;
+  }
+  // The WAL's locks can only be tried.
+  const auto lock = [&](int how) {
+    return real_.xShmLock(file_, kWalWriteLock, 1, how | SQLITE_SHM_EXCLUSIVE);
+  };
+  const int status = lock(SQLITE_SHM_LOCK);
+  if (status == SQLITE_OK) lock(SQLITE_SHM_UNLOCK);
+  return status == SQLITE_BUSY;
 }
 
 FileWatch* FileWatch::Of(const sqlite3_file& file) {

@@ -38,6 +38,8 @@ class FileWatch : sqlite3_io_methods {
   [[nodiscard]] bool IsCheckpointing() const;
   // By the file's header, which it reads with no lock.
   [[nodiscard]] bool LooksLikeWal() const;
+  // Only for OnReadBeginning().
+  [[nodiscard]] bool HasOtherWriter() const;
 
  private:
   struct Methods;
@@ -61,6 +63,7 @@ class FileWatch : sqlite3_io_methods {
   sqlite3_file* file_;
   const sqlite3_io_methods& real_;
   bool is_writing_;
+  bool reads_wal_ = false;
   // A bit for each lock that it holds in the WAL's index, other than the write lock.
   std::uint32_t wal_locks_ = 0;
   std::uint32_t frames_before_ = 0;

@@ -25,11 +25,16 @@ constexpr std::int64_t kExpectationNs = 10 * os::kMillisecondNs;
 // than this part of the timeout.
 constexpr std::int64_t kLongestWaitToReadNs = 50 * os::kMillisecondNs;
 constexpr int kTimeoutsPerWaitToRead = 8;
-constexpr int kReadsInTurn = 2;
+constexpr int kPragmaReadsInTurn = 2;
+// A wrong guess delays a transaction that only reads, but not one that writes at once.
+constexpr int kFullCredit = 32;
+constexpr int kCostOfRead = 16;
+constexpr int kCostOfWrite = 1;
 
 constexpr std::uint32_t kRestartsTriedPerThreshold = 4;
-constexpr std::int64_t kCheckpointPollNs = 200 * os::kMicrosecondNs;
 constexpr std::int64_t kLongestCheckpointerWaitNs = 10 * os::kMillisecondNs;
+
+constexpr std::int64_t kPollNs = 200 * os::kMicrosecondNs;
 
 }  // namespace
 
@@ -83,6 +88,7 @@ void QueuedFile::AwaitTurn(std::int64_t timeout_ns) {
   // goes first, and keeps trying out of turn.
   const bool checkpoints = IsCheckpointing();
   if (checkpoints) timeout_ns = std::min(timeout_ns, kLongestCheckpointerWaitNs);
+  is_retry_ = checkpoints;
   if (!TakeTurn(timeout_ns, std::exchange(lost_turn_, false) || checkpoints)) return;
   ExpectRetry();
   os::FailurePoint("turn.granted");
@@ -104,7 +110,9 @@ bool QueuedFile::MayWrite() {
   queue_.BeforeWrite(!is_upgrade_);
   checkpoint_ends_ns_ = 0;
   pragma_reads_in_turn_ = 0;
-  if (std::exchange(read_in_turn_, false)) reads_in_turn_ = is_upgrade_ ? kReadsInTurn : 0;
+  if (std::exchange(read_in_turn_, false) && upgrade_credit_ > 0) {
+    upgrade_credit_ = is_upgrade_ ? kFullCredit : upgrade_credit_ - kCostOfWrite;
+  }
   if (!is_retry_) {
     const bool is_short = os::MonotonicNs() - write_ended_ns_ < kShortGapNs;
     long_gaps_ = is_short ? 0 : std::min(long_gaps_ + 1, kLongGapsOfIdler);
@@ -113,9 +121,9 @@ bool QueuedFile::MayWrite() {
   // A wound takes nothing away, so it stops only a write that would have to wait.
   if (space::UntoldAbort(connection_.session()) == Cause::kWounded || TakeTurn(0)) return true;
   lost_turn_ = is_retry_;
-  if (is_upgrade_) reads_in_turn_ = kReadsInTurn;
+  if (is_upgrade_) upgrade_credit_ = kFullCredit;
   if (queue_.IsLastTry()) return true;
-  if (!is_upgrade_ && !IsCheckpointing()) return false;
+  if (!is_upgrade_ && !(IsCheckpointing() && is_retry_)) return false;
   // A holder that has not parked its turn is writing, so SQLite would say no as well.
   turn_.Begin(space::SeizeTurn(connection_.session(), turn_.name()));
   return turn_.held();
@@ -164,7 +172,7 @@ void QueuedFile::OnTried(FileLock lock, int status) noexcept {
 // turn before it next reads, for as long as its transactions go on to write.
 void QueuedFile::OnReadBeginning() noexcept {
   const bool expects_write =
-      pragma_reads_in_turn_ > 0 || (reads_in_turn_ > 0 && InExplicitTransaction());
+      pragma_reads_in_turn_ > 0 || (upgrade_credit_ > 0 && InExplicitTransaction());
   if (expects_write && !is_retry_ && !std::exchange(read_in_turn_, true)) {
     connection_.IfJoined([&](space::Session&) { TakeTurnBeforeReading(); });
   }
@@ -174,16 +182,21 @@ void QueuedFile::OnReadBeginning() noexcept {
 
 void QueuedFile::TakeTurnBeforeReading() {
   space::Session& session = connection_.session();
+  const std::int64_t timeout_ns =
+      std::min(kLongestWaitToReadNs, queue_.timeout_ns() / kTimeoutsPerWaitToRead);
+  const std::int64_t deadline_ns = os::DeadlineAfter(timeout_ns);
   if (!turn_.Resume()) {
     // A wait could make a victim of one that holds anything, and no read may fail for a guess.
     const bool may_wait = space::CannotBeAwaited(session) &&
                           sqlite3_txn_state(connection_.db(), nullptr) == SQLITE_TXN_NONE;
-    if (space::UntoldAbort(session) != Cause::kNone) return;
-    const std::int64_t timeout_ns =
-        std::min(kLongestWaitToReadNs, queue_.timeout_ns() / kTimeoutsPerWaitToRead);
-    if (!TakeTurn(may_wait ? timeout_ns : 0)) return;
+    if (space::UntoldAbort(session) != Cause::kNone || !TakeTurn(may_wait ? timeout_ns : 0)) return;
   }
   turn_.ParkFor(kExpectationNs);
+  // That writer is outside the queue.
+  while (turn_.parked() && HasOtherWriter() && os::MonotonicNs() < deadline_ns) {
+    os::Sleep(kPollNs);
+    turn_.ParkFor(kExpectationNs);
+  }
 }
 
 void QueuedFile::OnReadEnded() noexcept {
@@ -192,8 +205,11 @@ void QueuedFile::OnReadEnded() noexcept {
   // Within a transaction, SQLite is only starting its read again.
   if (!read_in_turn_ || InExplicitTransaction()) return;
   read_in_turn_ = false;
-  int& left = pragma_reads_in_turn_ > 0 ? pragma_reads_in_turn_ : reads_in_turn_;
-  left = std::max(left - 1, 0);
+  if (pragma_reads_in_turn_ > 0) {
+    --pragma_reads_in_turn_;
+  } else {
+    upgrade_credit_ = std::max(upgrade_credit_ - kCostOfRead, 0);
+  }
   turn_.End();
 }
 
@@ -211,7 +227,7 @@ void QueuedFile::OnWriteEnded(WalGrowth growth) noexcept {
   if (shuts_out_readers_) shuts_out_readers_ = !GiveBackReadName(Mode::kX);
   write_ended_ns_ = os::MonotonicNs();
   // It got the lock, but its snapshot was stale.
-  if (is_upgrade_ && TransactionState() == SQLITE_TXN_READ) reads_in_turn_ = kReadsInTurn;
+  if (is_upgrade_ && TransactionState() == SQLITE_TXN_READ) upgrade_credit_ = kFullCredit;
   if (turn_.held() && IsCheckpointDue(growth)) {
     checkpoint_ends_ns_ = write_ended_ns_ + space::kLongestParkingNs;
     return turn_.ParkFor(kExpectationNs);
@@ -230,7 +246,7 @@ bool QueuedFile::AwaitOtherCheckpoint() noexcept {
   // The other began before this commit, so it will stop short of the end.
   OnCheckpointBeginning();
   if (!turn_.parked() || os::MonotonicNs() >= checkpoint_ends_ns_) return false;
-  os::Sleep(kCheckpointPollNs);
+  os::Sleep(kPollNs);
   return true;
 }
 
@@ -242,7 +258,7 @@ void QueuedFile::OnPragma(std::string_view name, const char* value) noexcept {
   // Entering WAL mode reads the schema, reads the header, and then writes that with no wait.
   if (SameWord(name, "journal_mode") && value != nullptr && SameWord(value, "wal") &&
       !LooksLikeWal()) {
-    pragma_reads_in_turn_ = kReadsInTurn;
+    pragma_reads_in_turn_ = kPragmaReadsInTurn;
   }
   queue_.OnPragma(name, value);
 }

@@ -70,9 +70,9 @@ class QueuedFile final : public FileWatch {
   int long_gaps_;
   // Until then it keeps its turn for the checkpoint that follows its commit. 0 at other times.
   std::int64_t checkpoint_ends_ns_ = 0;
-  // How many more transactions that only read may take the turn first, expecting to write.
-  int reads_in_turn_ = 0;
-  // The same for the reads of PRAGMA journal_mode.
+  // While any is left, a transaction takes the turn before it reads, expecting to write.
+  int upgrade_credit_ = 0;
+  // How many more reads do so for PRAGMA journal_mode.
   int pragma_reads_in_turn_ = 0;
   // This transaction has asked for the turn before reading, and has not tried to write since.
   bool read_in_turn_ = false;
