@@ -49,6 +49,13 @@ def test_a_later_busy_timeout_sets_the_timeout(space, db):
     assert time.monotonic() - began >= 0.04
 
 
+def test_so_does_one_through_the_c_interface(space, db):
+    queued(db).rows("BEGIN IMMEDIATE")
+    said = space.shell("SELECT lock_queue_writes();\n.timeout 50\nINSERT INTO log VALUES (1);")
+    assert "database is locked" in said
+    assert db.stat("waits") == 1
+
+
 def test_a_timeout_that_is_saved_and_restored_stays_and_so_does_the_queue(space, db):
     writer = queued(space.process(), 25_000)
     saved = writer.value("PRAGMA busy_timeout")
