@@ -28,7 +28,7 @@ def points_without_a_test_of_their_own():
 def bytes_used_when_idle(db):
     """After the same exercise an idle table always has the same size, unless a record leaked."""
     db.rows("""WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 2000)
-               SELECT count(lock_acquire(printf('%0*d', i % 5 * 40, i), 0)) FROM n""")
+               SELECT count(lock_acquire(printf('%0*d', i % 12 * 40, i), 0)) FROM n""")
     db.call("lock_release_all")
     assert play(db, "91?y 92?z 91?z 92?y")[-1] == "aborted"
     db.rows("SELECT lock_commit('T91'), lock_rollback('T92')")
