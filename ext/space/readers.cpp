@@ -7,6 +7,7 @@
 #include "space/history.h"
 #include "space/reaper.h"
 #include "space/sites.h"
+#include "space/turns.h"
 #include "table/queues.h"
 #include "table/txns.h"
 
@@ -18,6 +19,7 @@ constexpr int kBitsOfFile = 4;
 // How a node waits on the way to the searcher.
 struct Step {
   const Txn* blocker = nullptr;
+  // Null where the blocker is a reader.
   const Resource* resource = nullptr;
 };
 using Steps = std::unordered_map<const Txn*, Step>;
@@ -49,11 +51,24 @@ void AddWaiters(Session& session, const Resource& resource, Steps& steps) {
   }
 }
 
+// Adds those that wait for the readers of a file that a known node reads.
+void AddWaitersForReaders(Session& session, Steps& steps) {
+  for (std::uint32_t index = 0; index < session.SlotCount(); ++index) {
+    const Slot& slot = session.SlotAt(index);
+    const std::uint64_t bits = slot.awaits_readers;
+    if (bits == 0 || slot.txn.id == 0) continue;
+    const auto reader = std::ranges::find_if(
+        steps, [&](const auto& each) { return Reads(session, *each.first, bits); });
+    if (reader != steps.end()) steps.try_emplace(&NodeOf(session, slot.txn), Step{reader->first});
+  }
+}
+
 Steps FindWaitersFor(Session& session, const Txn& node) {
   Steps steps = {{&node, {}}};
   for (std::size_t known = 0; known != steps.size();) {
     known = steps.size();
     for (const Resource& resource : table::Contended(session)) AddWaiters(session, resource, steps);
+    AddWaitersForReaders(session, steps);
   }
   return steps;
 }
@@ -65,8 +80,10 @@ void Record(Session& session, const Txn& own, const Txn& reader, std::string_vie
   deadlock.path.Add(own.name.view(), reader.name.view(), SiteName(session, kLocalSite), read_name);
   for (const Txn* waiter = &reader; waiter != &own; waiter = steps.at(waiter).blocker) {
     const Step& step = steps.at(waiter);
+    const Resource* resource = step.resource;
     deadlock.path.Add(waiter->name.view(), step.blocker->name.view(),
-                      SiteName(session, step.resource->site), step.resource->name());
+                      SiteName(session, resource != nullptr ? resource->site : kLocalSite),
+                      resource != nullptr ? resource->name() : kReadLockPrefix);
   }
   session.Count(Stat::kDeadlocks);
   RecordDeadlock(session, deadlock);
@@ -86,6 +103,7 @@ bool DeadlocksWithReader(Session& session, std::string_view read_name) {
   const std::uint64_t bits = FileBits(read_name);
   return UnderGraphLatch(session, [&] {
     const Txn& own = NodeOf(session, session.own());
+    session.slot().awaits_readers = bits;
     const Steps steps = FindWaitersFor(session, own);
     const auto found = std::ranges::find_if(steps, [&](const auto& each) {
       return each.first != &own && Reads(session, *each.first, bits);
@@ -94,6 +112,7 @@ bool DeadlocksWithReader(Session& session, std::string_view read_name) {
     for (const Txn* waiter = found->first; waiter != &own; waiter = steps.at(waiter).blocker) {
       if (ReapIfGone(session, *waiter)) return false;
     }
+    session.slot().awaits_readers = 0;
     Record(session, own, *found->first, read_name, steps);
     return true;
   });

@@ -15,7 +15,8 @@ namespace lockgraph::space {
 std::uint64_t FileBits(std::string_view read_name);
 
 // Whether a reader of the file waits for this connection, directly or not. If so it records the
-// deadlock, and the caller must stop waiting. No latch may be held.
+// deadlock, and the caller must stop waiting. If not, others' searches follow this wait until the
+// caller clears Slot::awaits_readers. No latch may be held.
 bool DeadlocksWithReader(Session& session, std::string_view read_name);
 
 }  // namespace lockgraph::space

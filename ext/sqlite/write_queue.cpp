@@ -135,7 +135,13 @@ void WriteQueue::NoteLocked(FileLock lock) {
   if (lock == FileLock::kShared) return;
   is_last_try_ = false;
   nap_ns_ = kFirstNapNs;
+  NoteWaitEnded();
+}
+
+void WriteQueue::NoteWaitEnded() noexcept {
   NoteOutsider(false);
+  if (!std::exchange(awaits_readers_, false)) return;
+  connection_.IfJoined([](space::Session& session) { session.slot().awaits_readers = 0; });
 }
 
 void WriteQueue::NoteOutsider(bool awaited) noexcept {
@@ -178,7 +184,7 @@ bool WriteQueue::OnBusy(int tries) noexcept {
   waited_ns_ += os::MonotonicNs() - began_ns;
   is_last_try_ = retries && waited_ns_ >= timeout_ns;
   if (!retries) {
-    NoteOutsider(false);
+    NoteWaitEnded();
     connection_.IfJoined(space::TakeBackGivenUp);
     if (obstacle.file != nullptr) obstacle.file->OnGaveUp();
     // In an open transaction this runs a statement, which a reader that is loading the schema
@@ -220,6 +226,7 @@ bool WriteQueue::Await(const Obstacle& obstacle, std::int64_t left_ns) {
 bool WriteQueue::AwaitReaders(const QueuedFile& file, std::int64_t left_ns) {
   if (waited_ns_ >= next_search_ns_ + kSearchTickNs) {
     next_search_ns_ = waited_ns_;
+    awaits_readers_ = true;
     if (space::DeadlocksWithReader(connection_.session(), file.read_name())) return false;
   }
   return Nap(left_ns);

@@ -69,6 +69,7 @@ class WriteQueue {
   bool AwaitOutsider(QueuedFile& file, std::int64_t left_ns);
   bool Nap(std::int64_t left_ns);
   void NoteOutsider(bool awaited) noexcept;
+  void NoteWaitEnded() noexcept;
 
   Connection& connection_;
   std::vector<std::unique_ptr<QueuedFile>> files_;
@@ -84,6 +85,7 @@ class WriteQueue {
   bool busy_timeout_off_ = false;
   bool is_last_try_ = false;
   bool awaits_outsider_ = false;
+  bool awaits_readers_ = false;
   // PRAGMA busy_timeout has put SQLite's handler in its place.
   bool handler_replaced_ = false;
   // SQLite has yet to call it for a write that must wait.

@@ -274,6 +274,8 @@ struct Bell {
 struct alignas(64) Slot {
   mutable std::atomic<std::uint64_t> process;
   Bell bell;
+  // It has the turn to write, and waits for a process outside the queue to let go.
+  mutable Gauge<std::uint8_t> awaits_outsider;
   // The last wait that was granted, so that the waiter need take no latch to learn its token.
   mutable std::atomic<RequestId> granted;
   mutable std::atomic<Token> granted_token;
@@ -284,8 +286,8 @@ struct alignas(64) Slot {
   mutable std::atomic<std::int64_t> parked_until_ns;
   // The database files that it is reading, as a Bloom filter. See space/readers.h.
   mutable Gauge<std::uint64_t> files_read;
-  // It has the turn to write, and waits for a process outside the queue to let go.
-  mutable Gauge<std::uint8_t> awaits_outsider;
+  // The file whose readers it waits for, in the same form, or 0.
+  mutable Gauge<std::uint64_t> awaits_readers;
 
   alignas(64) Latch latch;
   mutable std::atomic<std::uint32_t> undo_count;

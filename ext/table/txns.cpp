@@ -61,6 +61,7 @@ void AddOwnTxn(Actor& actor) {
   slot.given_up = 0;
   slot.parked_until_ns = 0;
   slot.files_read = 0;
+  slot.awaits_readers = 0;
   slot.awaits_outsider = 0;
   slot.pid = os::ProcessId();
   slot.program = decltype(slot.program)::Of(os::ProgramName());

@@ -44,6 +44,27 @@ def test_a_commit_gives_way_to_a_reader_that_waits_for_its_name(space, db, watch
 
 
 @rollback_only
+def test_two_commits_that_each_wait_for_the_other_to_stop_reading(space, new_space, db, watcher):
+    other = new_space("other.db")
+    other.connect().rows("CREATE TABLE far(who)")
+    pair = space.processes(2)
+    for writer in pair:
+        writer.rows(f"ATTACH '{other.path}' AS other")
+    for writer, (read, written) in zip(pair, [("log", "far"), ("far", "log")]):
+        queued(writer).rows("BEGIN")
+        writer.rows(f"INSERT INTO {written} SELECT count(*) FROM {read}")
+    for writer in pair:
+        writer.start("COMMIT")
+    victim = wait_until(lambda: next((each for each in pair if each.done()), None))
+    with locked():
+        victim.finish()
+    victim.rows("ROLLBACK")
+    pair.remove(victim)
+    pair[0].finish()
+    assert watcher.column("SELECT victim FROM lock_deadlocks") == [victim.call("lock_self")]
+
+
+@rollback_only
 def test_a_commit_waits_for_a_reader_that_waits_for_someone_else(space, db, watcher):
     reader, writer = writers(space, 2)
     watcher.call("lock_acquire", "a")
