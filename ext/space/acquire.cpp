@@ -134,7 +134,8 @@ class ContendedAcquire {
     return true;
   }
 
-  [[nodiscard]] bool IsTurn() const { return lock_.scope == Scope::kFileLock; }
+  // By its name, as the Python back ends ask for the turn with the ordinary functions.
+  [[nodiscard]] bool IsTurn() const { return IsFileLockName(lock_.name); }
 
   [[nodiscard]] table::Reach Reach() const {
     if (timeout_ns_ == 0) return table::Reach::kGrantOnly;

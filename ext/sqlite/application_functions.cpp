@@ -1,9 +1,10 @@
-// lock_queue_writes, lock_claim, lock_claim_xact and lock_use_space.
+// lock_queue_writes, lock_claim, lock_claim_xact, lock_is_writing and lock_use_space.
 
 #include <filesystem>
 #include <new>
 
 #include "space/holders.h"
+#include "sqlite/enlisted_table.h"
 #include "sqlite/features.h"
 #include "sqlite/transaction.h"
 #include "sqlite/write_queue.h"
@@ -50,6 +51,16 @@ void ReturnClaim(sqlite3_context* context) {
   sqlite3_value_free(claim->value);
 }
 
+void LockIsWriting(Call& call) {
+  sqlite3* db = call.connection().db();
+  bool is_writing = false;
+  for (int index = 0; const char* schema = sqlite3_db_name(db, index); ++index) {
+    is_writing |= std::string_view(schema) != kPrivateSchema &&
+                  sqlite3_txn_state(db, schema) == SQLITE_TXN_WRITE;
+  }
+  call.Return(is_writing ? 1 : 0);
+}
+
 void LockUseSpace(Call& call) {
   const std::string path(call.Bytes(0).value_or(""));
   std::error_code ignored;
@@ -65,6 +76,7 @@ constexpr auto kApplicationFunctions = std::to_array<Function>({
     {"lock_queue_writes(timeout_ms)", 0, LockQueueWrites},
     {"lock_claim(name, mode)", 1, ClaimRow<Scope::kConnection>, false, ReturnClaim},
     {"lock_claim_xact(name, mode)", 1, ClaimRow<Scope::kTransaction>, false, ReturnClaim},
+    {"lock_is_writing()", 0, LockIsWriting},
     {"lock_use_space(database_path)", 1, LockUseSpace},
 });
 

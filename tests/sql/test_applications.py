@@ -160,3 +160,15 @@ def test_a_lease_must_be_asked_for_and_be_positive(db):
             db.call("lock_begin", "T", 0, ttl_ms)
     with raises("invalid", "has no lease"):
         db.call("lock_renew", db.call("lock_begin"))
+
+
+def test_is_writing_counts_writes_and_not_reads_or_locks(db):
+    db.rows("CREATE TABLE t(x)")
+    for write in "INSERT INTO t VALUES (1)", "CREATE TEMP TABLE scratch(x)":
+        db.rows("BEGIN")
+        db.rows("SELECT lock_acquire_xact('a'), count(*) FROM t")
+        assert db.call("lock_is_writing") == 0
+        db.rows(write)
+        assert db.call("lock_is_writing") == 1
+        db.rows("COMMIT")
+        assert db.call("lock_is_writing") == 0
