@@ -10,10 +10,13 @@ from __future__ import annotations
 
 import contextlib
 import sqlite3
+import sys
 from collections.abc import Iterator
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
-from ._ctrl_c import interrupted_by_ctrl_c
+from ._holding import Request, holding
 from .errors import (Aborted, Deadlock, Died, Error, InDoubt, Interlock, Interrupted, Invalid, Io,
                      Killed, LeaseLost, Limit, NotHeld, SiteDown, Timeout, UnknownState, Wounded,
                      typed_errors)
@@ -45,33 +48,21 @@ def load(connection: sqlite3.Connection) -> None:
         connection.enable_load_extension(False)
 
 
-def _call(connection: sqlite3.Connection, function: str, *arguments: object) -> int:
-    with typed_errors(), contextlib.closing(connection.cursor()) as cursor:
-        cursor.row_factory = None
-        cursor.execute(f"SELECT {function}({', '.join('?' * len(arguments))})", arguments)
-        return int(cursor.fetchone()[0])
-
-
 @contextlib.contextmanager
-def lock(connection: sqlite3.Connection, name: str | bytes | int, *, mode: str = "X",
+def lock(connection: Any, name: str | bytes | int, *, mode: str = "X",
          timeout_ms: float | None = None, site: str | None = None) -> Iterator[int]:
     """Holds a lock for the block, and gives its fencing token.
 
+    `connection` is one of sqlite3's, or SQLAlchemy's Session or Connection.
     With no timeout_ms it waits as long as the connection's setting says, by default for ever.
     Where the block ends inside an SQL transaction, the lock stays until that has ended too.
     """
-    token = _call(connection, "lock_try", name, 0, mode, site)
-    if not token:
-        with interrupted_by_ctrl_c(connection):
-            token = _call(connection, "lock_acquire", name, timeout_ms, mode, site)
-    try:
-        with typed_errors():
-            yield token
-        if connection.in_transaction:
-            # Otherwise the next holder would read the rows as they were before this block.
-            _call(connection, "lock_acquire_xact", name, 0, mode, site)
-    except BaseException:
-        with contextlib.suppress(sqlite3.Error):
-            _call(connection, "lock_drop", name, mode, site)
-        raise
-    _call(connection, "lock_drop", name, mode, site)
+    request = Request(name, mode, timeout_ms, site)
+    if hasattr(connection, "cursor"):
+        block = holding(connection, request)
+    elif "sqlalchemy" in sys.modules:
+        block = import_module(".sqlalchemy.holding", __name__).holding_for(connection, request)
+    else:
+        raise TypeError(f"lockgraph.lock() takes a connection, and not {type(connection).__name__}")
+    with block as token:
+        yield token
