@@ -1,7 +1,7 @@
 # One library for each folder. A folder's headers are reachable only through its own link under
 # layers/, so including a folder that is not among the named dependencies does not compile.
 function(lockgraph_layer name)
-  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
   set(headers ${PROJECT_BINARY_DIR}/layers/${name})
   file(MAKE_DIRECTORY ${headers})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${name} ${headers}/${name} SYMBOLIC)
@@ -20,8 +20,9 @@ lockgraph_layer(table os)
 lockgraph_layer(store os)
 lockgraph_layer(space table store protocol)
 lockgraph_layer(switches store)
+lockgraph_layer(rows store os)
 lockgraph_layer(cluster space)
-lockgraph_layer(sqlite space dumps switches)
+lockgraph_layer(sqlite space dumps switches rows)
 # Any number in a damaged side file may overflow, and that must not be undefined behaviour.
 target_compile_options(lockgraph_table PRIVATE -fwrapv)
 target_compile_options(lockgraph_space PRIVATE -fwrapv)

@@ -17,6 +17,10 @@ lockgraph_test(switches lockgraph_switches)
 lockgraph_test(dining lockgraph_protocol)
 
 lockgraph_extension(lockgraph_testing ${PROJECT_BINARY_DIR}/testing failure_points.cpp)
+add_library(power_cut MODULE power_cut.cpp)
+set_target_properties(power_cut PROPERTIES
+  PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/testing)
+add_dependencies(lockgraph_testing power_cut)
 
 add_subdirectory(host)
 add_subdirectory(fuzz)

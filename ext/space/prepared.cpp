@@ -6,6 +6,7 @@
 #include "space/endings.h"
 #include "space/in_doubt.h"
 #include "space/named.h"
+#include "space/prepared_writes.h"
 #include "space/sites.h"
 #include "table/blob.h"
 #include "table/txns.h"
@@ -129,8 +130,10 @@ const Txn& ExpectPreparable(Session& session, std::string_view name) {
   return txn;
 }
 
-void ResolvePrepared(Session& session, TxnId id, std::string_view name, Resolution resolution) {
+void ResolvePrepared(Session& session, TxnId id, std::string_view name, Resolution resolution,
+                     bool dealt_with_rows) {
   const Transit transit(session, session.interrupted());
+  DropWrites(transit.durable(), id, name, resolution, dealt_with_rows);
   const std::optional<Resolved> earlier = FindResolved(transit.durable(), name);
   const bool ended = UnderGraphLatch(session, [&] {
     const Txn* txn = table::FindTxn(session, id);
@@ -151,7 +154,8 @@ void ResolvePrepared(Session& session, TxnId id, std::string_view name, Resoluti
 }
 
 void PrepareTxn(Session& session, std::string_view name, std::string_view note,
-                RequestId prepared_elsewhere) {
+                RequestId prepared_elsewhere,
+                const std::function<void(const Durable&, TxnId)>& store_more) {
   const Transit transit(session, session.interrupted());
   const PreparedTxn copy = WithRoom(session, [&] {
     return UnderGraphLatch(session, [&] {
@@ -169,6 +173,7 @@ void PrepareTxn(Session& session, std::string_view name, std::string_view note,
   });
   os::FailurePoint("prepare.begun");
   StorePrepared(transit.durable(), copy);
+  if (store_more) store_more(transit.durable(), copy.id);
   os::FailurePoint("prepare.written");
   transit.durable().Commit();
   os::FailurePoint("prepare.durable");

@@ -7,6 +7,7 @@
 // its locks. Whoever moves it has the durable file to itself, so there is one at most. Where the
 // mover dies or fails, the next to want the graph latch reads the durable file and concludes.
 
+#include <functional>
 #include <optional>
 #include <string_view>
 
@@ -19,17 +20,21 @@ namespace lockgraph::space {
 const Txn& ExpectPreparable(Session& session, std::string_view name);
 
 // Its holds and the note are on disk when this returns. Those at other hosts must have been
-// prepared there, which they were up to the request `prepared_elsewhere`.
+// prepared there, which they were up to the request `prepared_elsewhere`. What `store_more` writes
+// reaches the disk with them.
 void PrepareTxn(Session& session, std::string_view name, std::string_view note,
-                RequestId prepared_elsewhere = 0);
+                RequestId prepared_elsewhere = 0,
+                const std::function<void(const Durable&, TxnId)>& store_more = {});
 
 // Puts a prepared transaction in doubt, unless it is already.
 void AbandonTxn(Session& session, std::string_view name);
 
 // Ends a named transaction. For a prepared one, the resolution is first recorded on disk.
 void ResolveTxn(Session& session, std::string_view name, Resolution resolution);
-// The same for one that was seen to be prepared, which may be a proxy.
-void ResolvePrepared(Session& session, TxnId id, std::string_view name, Resolution resolution);
+// The same for one that was seen to be prepared, which may be a proxy. For the last argument, see
+// DropWrites().
+void ResolvePrepared(Session& session, TxnId id, std::string_view name, Resolution resolution,
+                     bool dealt_with_rows = false);
 
 // How the last prepared transaction of this name ended, while that is remembered.
 std::optional<Resolved> RecallResolution(Session& session, std::string_view name);

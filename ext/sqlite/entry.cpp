@@ -2,6 +2,7 @@
 
 #include "os/boot.h"
 #include "sqlite/features.h"
+#include "sqlite/row_tables.h"
 #include "sqlite/transaction.h"
 
 namespace lockgraph::sqlite {
@@ -32,6 +33,7 @@ void Load(sqlite3* db) {
     Forget(ended->db());
     delete ended;
   });
+  RegisterRowTables(connection);
   for (const auto group : kFunctionGroups) RegisterFunctions(connection, group());
   for (const auto group : kTableGroups) RegisterTables(connection, group());
   connection->transaction().enlistment().Register(connection);

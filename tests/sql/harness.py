@@ -49,7 +49,8 @@ PATIENCE_S = 30
 DIE_WITH_PARENT = ["setpriv", "--pdeathsig", "KILL"]
 
 CODES = {
-    **dict.fromkeys(["deadlock", "died", "wounded", "killed", "lease_lost"], sqlite3.SQLITE_ABORT),
+    **dict.fromkeys(["deadlock", "died", "wounded", "killed", "lease_lost", "conflict"],
+                    sqlite3.SQLITE_ABORT),
     **dict.fromkeys(["timeout", "in_doubt", "site_down", "not_held", "invalid", "limit", "io",
                      "unknown_state", "interlock"], sqlite3.SQLITE_ERROR),
     "interrupted": sqlite3.SQLITE_INTERRUPT,
