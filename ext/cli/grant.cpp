@@ -13,6 +13,7 @@ namespace {
 
 // Far above the bytes that stand for processes.
 constexpr std::uint64_t kFirstNameByte = std::uint64_t{1} << 62;
+constexpr std::uint64_t kFirstPermitByte = kFirstNameByte + (kFirstNameByte >> 1);
 constexpr std::int64_t kNameBytePollNs = 5 * os::kMillisecondNs;
 
 struct flock OneByte(short type, std::uint64_t byte) {
@@ -41,29 +42,48 @@ Descriptor CopyOwnDescriptor(const std::string& path) {
 InUse::InUse(const Grant& grant, std::int64_t deadline_ns) {
   const std::string path = grant.database + "-locks";
   side_file_ = CopyOwnDescriptor(path);
-  static_assert(kModeCount <= 8);
-  const std::uint64_t first =
-      kFirstNameByte + (HashBytes(HashBytes(0, grant.site), grant.name) >> 6) * 8;
-  for (std::size_t mode = 0; mode < kModeCount; ++mode) {
-    while (Conflicts(grant.mode, static_cast<Mode>(mode))) {
+  const auto pause = [&] {
+    if (os::MonotonicNs() >= deadline_ns) {
+      Fail(Cause::kTimeout, Quote(grant.name), " was taken from another `lockgraph run`, ",
+           "whose command has not ended yet");
+    }
+    os::Sleep(kNameBytePollNs);
+  };
+  // A byte for each mode, and then one for all permits.
+  static_assert(kModeCount < 8);
+  const std::uint64_t hash = HashBytes(HashBytes(0, grant.site), grant.name);
+  const std::uint64_t first = kFirstNameByte + (hash >> 6) * 8;
+  const bool is_permit = IsPermit(grant.mode);
+  for (std::size_t mode = 0; mode < kModeCount + (is_permit ? 0 : 1); ++mode) {
+    for (; Conflicts(grant.mode, static_cast<Mode>(mode)); pause()) {
       auto probe = OneByte(F_WRLCK, first + mode);
       if (fcntl(side_file_.number(), F_OFD_GETLK, &probe) != 0) os::FailIo("lock", path);
       if (probe.l_type == F_UNLCK) break;
-      if (os::MonotonicNs() >= deadline_ns) {
-        Fail(Cause::kTimeout, Quote(grant.name), " was taken from another `lockgraph run`, ",
-             "whose command has not ended yet");
-      }
-      os::Sleep(kNameBytePollNs);
     }
   }
-  byte_ = first + Index(grant.mode);
+  static_assert(kMaxPermits <= 1 << 16);
+  for (std::size_t tries = 0; is_permit && permit_byte_ == 0;) {
+    const std::uint64_t byte =
+        kFirstPermitByte + (hash >> 19 << 16) + tries % PermitsOf(grant.mode);
+    auto own = OneByte(F_WRLCK, byte);
+    if (fcntl(side_file_.number(), F_OFD_SETLK, &own) == 0) {
+      permit_byte_ = byte;
+    } else if (errno != EAGAIN && errno != EACCES) {
+      os::FailIo("lock", path);
+    } else if (++tries % PermitsOf(grant.mode) == 0) {
+      pause();
+    }
+  }
+  byte_ = first + (is_permit ? kModeCount : Index(grant.mode));
   auto own = OneByte(F_RDLCK, byte_);
   if (fcntl(side_file_.number(), F_OFD_SETLK, &own) != 0) os::FailIo("lock", path);
 }
 
 void InUse::End() const {
-  auto own = OneByte(F_UNLCK, byte_);
-  fcntl(side_file_.number(), F_OFD_SETLK, &own);
+  for (const std::uint64_t byte : {byte_, permit_byte_}) {
+    auto own = OneByte(F_UNLCK, byte);
+    if (byte != 0) fcntl(side_file_.number(), F_OFD_SETLK, &own);
+  }
 }
 
 }  // namespace lockgraph::cli

@@ -28,7 +28,8 @@ struct Grant {
 //
 // - The byte by which this process counts as alive, so the grant outlasts the process.
 // - A byte for the name and the mode. A grant can be taken away at any moment, and the next `run`
-//   waits for this byte to learn that the command has ended.
+//   waits for this byte to learn that the command has ended. A semaphore also has a byte for each
+//   permit.
 class InUse {
  public:
   // Raises `timeout` where an earlier command is still at work at the deadline.
@@ -43,6 +44,7 @@ class InUse {
  private:
   Descriptor side_file_;
   std::uint64_t byte_ = 0;
+  std::uint64_t permit_byte_ = 0;
 };
 
 }  // namespace lockgraph::cli

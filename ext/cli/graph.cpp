@@ -10,6 +10,7 @@
 #include "dumps/text_table.h"
 #include "locks.h"
 #include "os/files.h"
+#include "philosophers.h"
 #include "subcommand.h"
 
 namespace lockgraph::cli {
@@ -67,7 +68,9 @@ Drawing ReadDrawing(const GraphOptions& options, const std::string& file) {
   if (IsDump(options, file)) return DrawFile(options, file);
   const auto session = OpenSession(FindDatabase(file));
   if (options.deadlock) return DrawPast(*session, *options.deadlock);
-  return DrawWaits(TakePicture(*session, space::kQueuesPart | space::kTxnsPart));
+  Drawing drawing = DrawWaits(TakePicture(*session, space::kQueuesPart | space::kTxnsPart));
+  DrawPhilosophers(ReadDining(*session, std::nullopt, true), drawing);
+  return drawing;
 }
 
 void PrintThroughGraphviz(const std::string& dot) {

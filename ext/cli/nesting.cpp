@@ -18,22 +18,28 @@ constexpr milliseconds kLongestSearchPause{500};
 // ?1 is the waiting run, and ?2 is kInside.
 constexpr std::string_view kEdgesOfHost = R"(
   me(txn) AS (SELECT ?1),
-  waits AS (SELECT waiter, blocker FROM lock_waits),
+  waits AS (SELECT waiter, blocker, mode, kind FROM lock_waits),
   nests(parent, child) AS MATERIALIZED (
     SELECT substr(name, length(?2) + 1), txn FROM lock_table WHERE instr(name, ?2) = 1))";
 
 constexpr std::string_view kEdgesOfCluster = R"(
   me(txn) AS MATERIALIZED (SELECT txn || '@' || host FROM lock_transactions WHERE txn = ?1),
-  waits AS (SELECT waiter, blocker FROM lock_cluster_waits),
+  waits AS (SELECT waiter, blocker, mode, kind FROM lock_cluster_waits),
   nests(parent, child) AS MATERIALIZED (
     SELECT substr(name, length(?2) + 1) || '@' || host, txn FROM lock_cluster_table
     WHERE instr(name, ?2) = 1))";
 
-// The run around this one that it waits for, through no nested run that is younger.
+// The run around this one that it waits for, through no nested run that is younger. A wait for a
+// permit counts only where it leads to nobody that is running.
 constexpr std::string_view kFindParent = R"(
-  edges(waiter, blocker) AS MATERIALIZED (
-    SELECT * FROM waits UNION ALL
-    SELECT parent, child FROM nests, me WHERE (length(child), child) < (length(txn), txn)),
+  all_edges(waiter, blocker, for_permit) AS MATERIALIZED (
+    SELECT waiter, blocker, mode LIKE 'permit/%' FROM waits
+    WHERE mode NOT LIKE 'permit/%' OR kind = 'hard' UNION ALL
+    SELECT parent, child, 0 FROM nests, me WHERE (length(child), child) <= (length(txn), txn)),
+  hopeful(txn) AS (
+    SELECT blocker FROM all_edges WHERE blocker NOT IN (SELECT waiter FROM all_edges)
+    UNION SELECT waiter FROM all_edges, hopeful WHERE blocker = txn),
+  edges AS MATERIALIZED (SELECT * FROM all_edges WHERE NOT (for_permit AND waiter IN hopeful)),
   reached(txn) AS (SELECT txn FROM me UNION SELECT blocker FROM edges, reached WHERE waiter = txn)
   SELECT coalesce(min(parent), '') FROM nests WHERE child IN me AND parent IN reached)";
 

@@ -89,10 +89,19 @@ Action DeclareRun(CLI::App& parser) {
   parser.add_option("NAME,--name", options->name, "The lock")->required();
   CLI::Option* mode =
       parser.add_option("--mode", options->mode, "IS, IX, S, SIX, U or X (default)");
+  CLI::Option* shared =
+      parser
+          .add_flag_callback(
+              "--shared", [options] { options->mode = "S"; }, "The same as --mode S")
+          ->excludes(mode);
   parser
-      .add_flag_callback(
-          "--shared", [options] { options->mode = "S"; }, "The same as --mode S")
-      ->excludes(mode);
+      .add_option_function<std::int64_t>(
+          "--permits",
+          [options](std::int64_t permits) { options->mode = Word(PermitMode(permits)); },
+          "Let up to N run at once")
+      ->check(CLI::Range(std::int64_t{1}, kMaxPermits))
+      ->type_name("N")
+      ->excludes(mode, shared);
   parser
       .add_option("--timeout-ms", options->timeout_ms, "Give up after this long (default: never)")
       ->type_name("N");

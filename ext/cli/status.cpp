@@ -6,6 +6,7 @@
 #include "blocking_tree.h"
 #include "locks.h"
 #include "os/futex.h"
+#include "philosophers.h"
 #include "space/history.h"
 #include "subcommand.h"
 
@@ -106,7 +107,9 @@ std::string StatusText(space::Session& session, const std::string& database) {
   const Trees trees = BlockingTrees(picture, now_us);
   return Concat(Printable(database), ": ", Count(held, "lock"), " held, ",
                 Count(waiting, "request"), " waiting\n", trees.text,
-                OtherHolders(session, picture, trees.txns), RecentDeadlocks(session, now_us));
+                OtherHolders(session, picture, trees.txns),
+                DescribePhilosophers(ReadDining(session, std::nullopt, true)),
+                RecentDeadlocks(session, now_us));
 }
 
 // In a terminal it replaces the screen, with long lines and the end cut so that the top stays.
@@ -140,7 +143,8 @@ Action DeclareStatus(CLI::App& parser) {
     if (invocation.json || options->tables) {
       SqlLocks locks(invocation.database);
       const std::string tables = options->tables.value_or(
-          "lock_transactions, lock_table, lock_waits, lock_cycles, lock_deadlocks, lock_sites");
+          "lock_transactions, lock_table, lock_waits, lock_cycles, lock_deadlocks, lock_sites, "
+          "dining_philosophers, dining_forks");
       return Show(*options, [&] { return locks.Value("SELECT lock_status(?)", tables) + "\n"; });
     }
     const auto session = OpenSession(invocation.database);

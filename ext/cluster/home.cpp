@@ -98,7 +98,7 @@ const Request* Home::FindRequest(const Placed& placed) {
     for (const auto& requests : {Holders(session_, *resource), Waiters(session_, *resource)}) {
       for (const Request& request : requests) {
         if (request.txn == session_.RefOf(*proxy) && request.mode() == placed.mode &&
-            request.scope == placed.scope) {
+            request.scope == placed.scope && (!IsPermit(placed.mode) || request.id == placed.id)) {
           return &request;
         }
       }
@@ -136,8 +136,10 @@ bool Home::Place(const wire::Ask& ask, const space::LockSpec& lock) {
   SetNode(*proxy, ask.node);
   if (!ask.alone) NodeOf(session_, *proxy).may_block_others = true;
 
+  RequestId& id = placed_.at(ask.request).id;
   const space::Asked asked = AskAndCheck(
-      session_, *proxy, lock, ask.may_queue ? table::Reach::kQueue : table::Reach::kGrantOnly);
+      session_, *proxy, lock, ask.may_queue ? table::Reach::kQueue : table::Reach::kGrantOnly, &id);
+  id = asked.id;
   if (asked.outcome == Outcome::kNeedsTokens) return false;
   proxy = FindProxy(ask.txn.id);
   if (proxy == nullptr) Fail(Cause::kSiteDown, "the lease has run out");

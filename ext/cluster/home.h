@@ -39,6 +39,8 @@ class Home {
     std::string name;
     Mode mode = Mode::kX;
     Scope scope = Scope::kConnection;
+    // Its number here, which tells one transaction's permits apart.
+    RequestId id = 0;
   };
   // By the origin's numbers.
   struct Requests {

@@ -74,6 +74,32 @@ class Court {
     std::ranges::for_each(queue_.holders, judge);
   }
 
+  // Any of the holders and of those ahead may come to hold the permits. So that one of the holders
+  // is always on the right side in age, those on the wrong side must be too few to hold them all.
+  void JudgePermits(Method method) {
+    const auto age = [](const QueueEntry* entry) { return entry->key.timestamp; };
+    std::vector<const QueueEntry*> by_age;
+    for (const QueueEntry& holder : queue_.holders) by_age.push_back(&holder);
+    std::ranges::stable_sort(by_age, {}, age);
+    for (const QueueEntry& waiter : queue_.waiters) {
+      const auto permits = static_cast<std::ptrdiff_t>(PermitsOf(waiter.mode));
+      while (Stays(waiter)) {
+        const auto own = std::ranges::equal_range(by_age, age(&waiter), {}, age);
+        if (std::ssize(own) >= permits) {
+          Pass(Cause::kDeadlock, waiter, *own.front());
+        } else if (method == Method::kWaitDie && own.end() - by_age.begin() >= permits) {
+          Pass(Cause::kDied, waiter, *by_age.front());
+        } else if (method == Method::kWoundWait && by_age.end() - own.begin() >= permits) {
+          Pass(Cause::kWounded, waiter, *by_age.back());
+        } else {
+          by_age.insert(own.end(), &waiter);
+          break;
+        }
+        std::erase_if(by_age, [&](const QueueEntry* entry) { return !Stays(*entry); });
+      }
+    }
+  }
+
   std::vector<Sentence> Take() { return std::move(sentences_); }
 
  private:
@@ -102,6 +128,10 @@ class Court {
 
 std::vector<Sentence> Prevent(const Queue& queue, Method method) {
   Court court(queue);
+  if (IsSemaphore(queue)) {
+    court.JudgePermits(method);
+    return court.Take();
+  }
   court.JudgeSelfWaits();
   if (method == Method::kWaitDie) court.WaitDie();
   if (method == Method::kWoundWait) court.WoundWait();

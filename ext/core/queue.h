@@ -38,8 +38,14 @@ struct Queue {
   std::vector<QueueEntry> waiters;
 };
 
+// A transaction's own permit is in its way as any other's is.
 constexpr bool Blocks(const QueueEntry& blocker, const QueueEntry& waiter) {
-  return blocker.txn != waiter.txn && Conflicts(waiter.mode, blocker.mode);
+  return (blocker.txn != waiter.txn || IsPermit(waiter.mode)) &&
+         Conflicts(waiter.mode, blocker.mode);
+}
+
+inline bool IsSemaphore(const Queue& queue) {
+  return !queue.waiters.empty() && IsPermit(queue.waiters.front().mode);
 }
 
 // One edge of the wait-for graph, between two nodes.

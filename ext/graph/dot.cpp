@@ -23,7 +23,7 @@ void ForEachDrawnEdge(const Queue& queue, bool hard, const EdgeVisitor& visit) {
       }
     }
     if (hard) continue;
-    if (waiter.mode == Mode::kX) blockers = {};
+    if (waiter.mode >= Mode::kX) blockers = {};
     blockers[Index(waiter.mode)].push_back(&waiter);
   }
 }

@@ -15,6 +15,7 @@ class Ranking {
   Ranking(std::span<const Queue> queues, const WaitGraph& waits)
       : waits_(waits), graph_(waits.graph()), lines_(queues.size()), vertices_(graph_.size()) {
     for (std::size_t queue = 0; queue < queues.size(); ++queue) {
+      if (IsSemaphore(queues[queue])) continue;
       for (const QueueEntry& waiter : queues[queue].waiters) {
         const std::size_t vertex = waits.VertexOf(waiter.node);
         lines_[queue].by_mode[Index(waiter.mode)].push_back({&waiter, vertex});

@@ -60,10 +60,18 @@ std::vector<Victim> ChooseVictims(std::span<const Queue> queues, VictimPolicy po
   CycleSearch search(graph);
   for (const std::size_t node : suspects) {
     set_spared(node, true);
-    const auto cycle = search.Shortest(node, spared);
+    auto cycle = search.Shortest(node, spared);
     if (cycle.empty()) continue;
+    std::vector<WaitEdge> knot;
+    if (waits.HasSemaphores()) {
+      // A holder that is not among the spared may yet free the whole cycle.
+      const std::vector<std::size_t> stuck = waits.Stuck(spared);
+      if (stuck[node] == 0) continue;
+      cycle = search.Shortest(node, stuck);
+      knot = waits.KnotAround(cycle, stuck);
+    }
     set_spared(node, false);
-    victims.push_back({waits.Newest(node).node, waits.EdgesOf(cycle)});
+    victims.push_back({waits.Newest(node).node, waits.EdgesOf(cycle), std::move(knot)});
   }
   return victims;
 }
@@ -102,10 +110,12 @@ Cycles FindCycles(std::span<const Queue> queues) {
   Cycles cycles;
   CycleSearch search(graph);
   std::size_t arcs_found = 0;
+  const auto stuck = waits.HasSemaphores() ? waits.Stuck() : std::vector<std::size_t>();
   for (const auto& members : ByComponent(graph, graph.NodesOnCycles())) {
     const auto arcs = search.Shortest(members.front());
     arcs_found += arcs.size();
     cycles.one_per_group.push_back(waits.EdgesOf(arcs));
+    cycles.knots.push_back(stuck.empty() ? std::vector<WaitEdge>() : waits.KnotAround(arcs, stuck));
   }
   std::size_t arcs_in_groups = 0;
   for (std::size_t vertex = 0; vertex < graph.size(); ++vertex) {
@@ -113,7 +123,7 @@ Cycles FindCycles(std::span<const Queue> queues) {
       if (graph.Component(graph.arc(arc).blocker) == graph.Component(vertex)) ++arcs_in_groups;
     }
   }
-  cycles.tangled = arcs_in_groups != arcs_found;
+  cycles.tangled = arcs_in_groups != arcs_found || waits.HasSemaphores();
   return cycles;
 }
 

@@ -15,10 +15,12 @@ struct Victim {
   TxnId node = 0;
   // A shortest cycle of hard edges among those spared, starting with the victim's wait.
   std::vector<WaitEdge> cycle;
+  // Where that passes through semaphores, the edges that keep their other holders from finishing.
+  std::vector<WaitEdge> knot;
 };
 
-// Goes from the most favoured node to the least, and picks one only where it closes a cycle of
-// hard edges among those spared.
+// Goes from the most favoured node to the least, and picks one only where it closes a deadlock
+// of hard edges among those spared.
 std::vector<Victim> ChooseVictims(std::span<const Queue> queues, VictimPolicy policy);
 
 struct NewOrder {
@@ -48,6 +50,8 @@ std::vector<Group> FindGroups(std::span<const Queue> queues, VictimPolicy policy
 struct Cycles {
   // A shortest cycle through some member of each group.
   std::vector<std::vector<WaitEdge>> one_per_group;
+  // For each of those, as a victim's.
+  std::vector<std::vector<WaitEdge>> knots;
   // False where the groups have no edges but these, so that breaking them leaves no cycle.
   bool tangled = false;
 };

@@ -1,8 +1,11 @@
 #include "graph/wait_graph.h"
 
 #include <algorithm>
+#include <array>
 #include <tuple>
 #include <utility>
+
+#include "graph/reduction.h"
 
 namespace lockgraph::graph {
 namespace {
@@ -32,10 +35,97 @@ WaitGraph::WaitGraph(std::span<const Queue> queues, Edges edges) {
   newest_.erase(std::unique(newest_.begin(), newest_.end(), same_node), newest_.end());
 
   for (const Queue& queue : queues) {
+    if (IsSemaphore(queue)) {
+      LinkThroughSemaphore(queue);
+      continue;
+    }
     LinkToAll(queue, true);
     if (edges == Edges::kHardAndSoft) LinkToAll(queue, false);
   }
+  if (HasSemaphores()) KeepFirstToFinish();
   graph_ = Digraph(newest_.size(), parents_.size(), std::move(arcs_));
+}
+
+// Those ahead in its queue make no edge, as they are in the way only once they hold a permit.
+void WaitGraph::LinkThroughSemaphore(const Queue& queue) {
+  const auto runs = [&](const QueueEntry& holder) { return VertexOf(holder.node) == kAbsent; };
+  if (queue.holders.size() < PermitsOf(queue.waiters.front().mode) ||
+      std::ranges::any_of(queue.holders, runs)) {
+    return;
+  }
+  const std::size_t hub = semaphores_.emplace_back(newest_.size() + parents_.size());
+  parents_.push_back(kAbsent);
+  for (const QueueEntry& holder : queue.holders) LinkToEntry(hub, {nullptr, &holder, queue.site});
+  for (const QueueEntry& waiter : queue.waiters) {
+    arcs_.push_back({VertexOf(waiter.node), hub});
+    labels_.push_back({&waiter, nullptr, queue.site});
+  }
+}
+
+// The other arcs are turned to a hub that leads nowhere, so that every arc keeps its number.
+void WaitGraph::KeepFirstToFinish() {
+  const std::size_t nowhere = newest_.size() + parents_.size();
+  parents_.push_back(kAbsent);
+  whole_ = Digraph(newest_.size(), parents_.size(), arcs_);
+  is_semaphore_.resize(whole_.size());
+  for (const std::size_t hub : semaphores_) is_semaphore_[hub] = true;
+  Reduction reduction(whole_, is_semaphore_);
+  // A holder that can finish as the queues stand is better than one that needs a new order.
+  reduction.Run([](std::size_t /*arc*/) { return true; });
+  reduction.Run([&](std::size_t arc) { return IsHard(arc); });
+  for (const std::size_t hub : semaphores_) {
+    if (reduction.stuck()[hub] != 0) continue;
+    for (const std::size_t arc : whole_.Out(hub)) {
+      if (arc != reduction.FreedBy(hub)) arcs_[arc].blocker = nowhere;
+    }
+  }
+}
+
+std::vector<std::size_t> WaitGraph::Stuck(std::span<const std::size_t> present) const {
+  Reduction reduction(whole_, is_semaphore_);
+  for (std::size_t node = 0; node < std::min(present.size(), whole_.nodes()); ++node) {
+    if (present[node] == 0) reduction.Remove(node);
+  }
+  reduction.Run([](std::size_t /*arc*/) { return true; });
+  return reduction.stuck();
+}
+
+std::vector<WaitEdge> WaitGraph::KnotAround(std::span<const std::size_t> cycle,
+                                            std::span<const std::size_t> stuck) const {
+  std::vector<WaitEdge> knot;
+  std::vector<bool> seen(whole_.size());
+  std::vector<std::size_t> due;
+  const auto add = [&](std::span<const std::size_t> path) {
+    knot.push_back(EdgesOf(path).front());
+    const std::size_t blocker = whole_.arc(path.back()).blocker;
+    if (!seen[blocker]) due.push_back(blocker);
+    seen[blocker] = true;
+  };
+  const auto add_holders = [&](std::size_t arc) {
+    const std::size_t hub = whole_.arc(arc).blocker;
+    if (!is_semaphore_[hub] || seen[hub]) return false;
+    seen[hub] = true;
+    for (const std::size_t onward : whole_.Out(hub)) add(std::array{arc, onward});
+    return true;
+  };
+  const auto stuck_arc = [&](std::size_t vertex) {
+    return *std::ranges::find_if(
+        whole_.Out(vertex), [&](std::size_t arc) { return stuck[whole_.arc(arc).blocker] != 0; });
+  };
+  for (const std::size_t arc : cycle) {
+    if (!whole_.IsHub(whole_.arc(arc).waiter)) seen[whole_.arc(arc).waiter] = true;
+  }
+  for (const std::size_t arc : cycle) add_holders(arc);
+  while (!due.empty()) {
+    std::vector<std::size_t> path = {stuck_arc(due.back())};
+    due.pop_back();
+    if (add_holders(path.front())) continue;
+    while (whole_.IsHub(whole_.arc(path.back()).blocker)) {
+      path.push_back(stuck_arc(whole_.arc(path.back()).blocker));
+    }
+    add(path);
+  }
+  return knot;
 }
 
 std::size_t WaitGraph::VertexOf(TxnId node) const {

@@ -14,31 +14,36 @@ namespace {
 
 using WaitName = std::pair<SiteId, RequestId>;
 
-std::vector<Path> WithDetails(const std::vector<std::vector<WaitEdge>>& cycles,
-                              const std::vector<Queue>& queues) {
-  std::map<WaitName, Place> places;
-  for (const Queue& queue : queues) {
-    for (std::size_t position = 0; position < queue.waiters.size(); ++position) {
-      places[{queue.site, queue.waiters[position].id}] = {&queue, position};
+class Details {
+ public:
+  explicit Details(const std::vector<Queue>& queues) {
+    for (const Queue& queue : queues) {
+      for (std::size_t position = 0; position < queue.waiters.size(); ++position) {
+        places_[{queue.site, queue.waiters[position].id}] = {&queue, position};
+      }
     }
   }
-  std::vector<Path> paths;
-  for (const auto& cycle : cycles) {
-    Path& path = paths.emplace_back();
-    for (const WaitEdge& edge : cycle) {
-      path.push_back(LinkOf(places.at({edge.site, edge.wait}),
-                            {.id = edge.blocking, .node = edge.blocker}, edge.hard));
+
+  [[nodiscard]] std::vector<Link> Of(const std::vector<WaitEdge>& edges) const {
+    std::vector<Link> links;
+    links.reserve(edges.size());
+    for (const WaitEdge& edge : edges) {
+      links.push_back(LinkOf(places_.at({edge.site, edge.wait}),
+                             {.id = edge.blocking, .node = edge.blocker}, edge.hard));
     }
+    return links;
   }
-  return paths;
-}
+
+ private:
+  std::map<WaitName, Place> places_;
+};
 
 }  // namespace
 
 void Detector::OnReport(SiteId source, Report report) {
   Gathering& gathering = state_.gathering;
   if (report.round.serial == 0) {
-    BeginGathering(source);
+    BeginGathering(Method::kCentralized, source);
   } else if (report.round != gathering.round || !gathering.awaited.contains(source)) {
     return;
   }
@@ -47,13 +52,13 @@ void Detector::OnReport(SiteId source, Report report) {
   SearchIfGathered();
 }
 
-void Detector::BeginGathering(SiteId reported) {
+void Detector::BeginGathering(Method method, SiteId reported) {
   Gathering& gathering = state_.gathering;
   if (!gathering.awaited.empty()) {
     gathering.again = true;
     return;
   }
-  gathering = {.round = NewRound()};
+  gathering = {.round = NewRound(), .method = method};
   for (const SiteId site : view_.SitesUp()) {
     if (site == reported) continue;
     gathering.awaited.insert(site);
@@ -77,21 +82,22 @@ void Detector::PollAgain() {
 void Detector::SearchIfGathered() {
   if (!state_.gathering.awaited.empty()) return;
   Gathering done = std::exchange(state_.gathering, {});
-  if (done.again) BeginGathering(kNoSite);
+  if (done.again) BeginGathering(done.method);
   std::vector<Queue> queues;
   for (auto& [site, report] : done.reports) std::ranges::move(report, std::back_inserter(queues));
 
-  graph::Cycles found = graph::FindCycles(queues);
+  const graph::Cycles found = graph::FindCycles(queues);
   if (found.one_per_group.empty()) return;
   // As within a site, victims come first: their leaving may make a reordering needless.
-  std::vector<std::vector<WaitEdge>> hard;
-  if (found.tangled) {
-    for (graph::Victim& victim : graph::ChooseVictims(queues, config_.victim)) {
-      hard.push_back(std::move(victim.cycle));
-    }
-  }
-  for (Path& path : WithDetails(hard.empty() ? found.one_per_group : hard, queues)) {
-    Accuse(std::move(path), {done.round, Method::kCentralized}, found.tangled);
+  const auto victims =
+      found.tangled ? graph::ChooseVictims(queues, config_.victim) : std::vector<graph::Victim>();
+  const Details details(queues);
+  const auto accuse = [&](const auto& cycle, const auto& knot) {
+    Accuse(details.Of(cycle), {done.round, done.method}, found.tangled, details.Of(knot));
+  };
+  for (const graph::Victim& victim : victims) accuse(victim.cycle, victim.knot);
+  for (std::size_t group = 0; victims.empty() && group < found.knots.size(); ++group) {
+    accuse(found.one_per_group[group], found.knots[group]);
   }
 }
 

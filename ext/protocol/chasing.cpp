@@ -67,7 +67,7 @@ class LocalSearch {
   void Expand(std::size_t step, const Place& place) {
     const Queue& queue = *place.queue;
     const QueueEntry& wait = place.wait();
-    const std::size_t end = queue.holders.size() + place.position;
+    const std::size_t end = queue.holders.size() + (IsPermit(wait.mode) ? 0 : place.position);
     std::size_t next = 0;
     // The initiator skips its own entries, and those are the very ones that others must find.
     if (wait.node != initiator_) {
@@ -178,6 +178,8 @@ void Detector::Close(Method method, Trail trail) {
     // One suspect at a time: its victim may well break the other cycles too.
     if (std::exchange(VisitOf(round).returned, true)) return;
   }
+  // No one path can show that every holder is deadlocked.
+  if (std::ranges::any_of(trail.path, &Link::for_permit)) return BeginGathering(method);
   const Retry retry = {round, method, trail.path.front().edge.waiter};
   Accuse(std::move(trail.path), retry, trail.branched);
 }

@@ -14,7 +14,7 @@ using Json = nlohmann::json;
 using flat::Require;
 
 struct DetectorFormat : QueueFormat {
-  static constexpr int kVersion = 1;
+  static constexpr int kVersion = 2;
 
   using QueueFormat::Allows;
   static bool Allows(Method method) { return IsDetector(method); }
@@ -25,7 +25,7 @@ struct DetectorFormat : QueueFormat {
     if constexpr (std::is_same_v<Type, WaitEdge>) {
       return std::tie(it.waiter, it.blocker, it.wait, it.blocking, it.site, it.hard);
     } else if constexpr (std::is_same_v<Type, Link>) {
-      return std::tie(it.edge, it.key, it.passed, it.since_us, it.name);
+      return std::tie(it.edge, it.key, it.passed, it.since_us, it.name, it.for_permit);
     } else if constexpr (std::is_same_v<Type, RoundId>) {
       return std::tie(it.serial, it.origin);
     } else if constexpr (std::is_same_v<Type, Poll>) {
@@ -37,11 +37,11 @@ struct DetectorFormat : QueueFormat {
     } else if constexpr (std::is_same_v<Type, Retry>) {
       return std::tie(it.round, it.method, it.initiator);
     } else if constexpr (std::is_same_v<Type, Suspect>) {
-      return std::tie(it.cycle, it.itinerary, it.pass, it.confirm, it.retry, it.branched);
+      return std::tie(it.cycle, it.itinerary, it.pass, it.confirm, it.retry, it.branched, it.knot);
     } else if constexpr (std::is_same_v<Type, Visit>) {
       return std::tie(it.nodes, it.returned, it.retried, it.idle);
     } else if constexpr (std::is_same_v<Type, Gathering>) {
-      return std::tie(it.round, it.awaited, it.reports, it.again);
+      return std::tie(it.round, it.awaited, it.reports, it.again, it.method);
     } else if constexpr (std::is_same_v<Type, SiteState>) {
       return std::tie(it.last_serial, it.visits, it.gathering);
     } else {

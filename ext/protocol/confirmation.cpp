@@ -38,7 +38,7 @@ bool Stands(SiteView& view, const Link& link) {
   });
 }
 
-void Detector::Accuse(Path cycle, const Retry& retry, bool branched) {
+void Detector::Accuse(Path cycle, const Retry& retry, bool branched, std::vector<Link> knot) {
   if (CrossesItself(cycle)) return Send(Kind::kRetry, retry.round.origin, retry);
 
   // The choice rests on the cycle alone, so all who find it agree.
@@ -58,12 +58,14 @@ void Detector::Accuse(Path cycle, const Retry& retry, bool branched) {
   if (config_.confirm) {
     std::set<SiteId> others;
     for (const Link& link : cycle) others.insert(link.edge.site);
+    for (const Link& link : knot) others.insert(link.edge.site);
     others.erase(itinerary.front());
     const bool here_too = others.erase(site_) != 0;
     itinerary.insert(itinerary.end(), others.rbegin(), others.rend());
     if (here_too) itinerary.push_back(site_);
   }
-  SendOn({std::move(cycle), std::move(itinerary), pass, config_.confirm, retry, branched});
+  SendOn({std::move(cycle), std::move(itinerary), pass, config_.confirm, retry, branched,
+          std::move(knot)});
 }
 
 void Detector::SendOn(Suspect suspect) {
@@ -79,14 +81,17 @@ void Detector::OnSuspect(Suspect suspect) {
   const auto stands = [&](const Link& link) {
     return link.edge.site != site_ || Stands(view_, link);
   };
-  bool holds = !suspect.confirm || std::ranges::all_of(suspect.cycle, stands);
+  bool holds = !suspect.confirm || (std::ranges::all_of(suspect.cycle, stands) &&
+                                    std::ranges::all_of(suspect.knot, stands));
   if (holds && !suspect.itinerary.empty()) return SendOn(std::move(suspect));
 
   // Even unconfirmed, an action names its wait, so a late one does nothing.
   holds =
       holds && (suspect.pass ? Stands(view_, first) : PlaceOf(view_, first.edge).queue != nullptr);
   if (!holds || suspect.branched) Send(Kind::kRetry, suspect.retry.round.origin, suspect.retry);
-  if (holds) out_.actions.push_back({suspect.pass, suspect.retry.method, std::move(suspect.cycle)});
+  if (!holds) return;
+  out_.actions.push_back(
+      {suspect.pass, suspect.retry.method, std::move(suspect.cycle), std::move(suspect.knot)});
 }
 
 }  // namespace lockgraph::protocol

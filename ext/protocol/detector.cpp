@@ -12,7 +12,8 @@ Link LinkOf(const Place& place, const QueueEntry& blocker, bool hard) {
           wait.key,
           wait.passed,
           wait.since_us,
-          place.queue->name};
+          place.queue->name,
+          IsPermit(wait.mode)};
 }
 
 void Detector::Start(Method method, TxnId node, bool with_all) {
@@ -51,7 +52,8 @@ void Detector::Receive(Message message) {
 }
 
 void Detector::OnRetry(const Retry& retry) {
-  if (retry.method == Method::kCentralized) return BeginGathering(kNoSite);
+  if (retry.method == Method::kCentralized || retry.initiator == 0)
+    return BeginGathering(retry.method);
   // One new round covers all that the old one left, however many suspects it had.
   if (!std::exchange(VisitOf(retry.round).retried, true)) Start(retry.method, retry.initiator);
 }

@@ -54,6 +54,7 @@ struct Action {
   bool pass = false;
   Method method = Method::kEdgeChasing;
   Path cycle;
+  std::vector<Link> knot;
 };
 
 // Apply the actions before delivering the messages.
@@ -74,13 +75,15 @@ struct Visit {
   bool idle = false;
 };
 
-// The coordinator's round. It is over when no site is awaited.
+// The round of the coordinator, or of a site that has found a cycle through a semaphore. It is over
+// when no site is awaited.
 struct Gathering {
   RoundId round;
   std::set<SiteId> awaited;
   std::map<SiteId, std::vector<Queue>> reports;
   // Something changed that the reports already in may not show.
   bool again = false;
+  Method method = Method::kCentralized;
 };
 
 // Past this many, a site forgets its oldest round, which can only cost repeated messages.
@@ -122,12 +125,12 @@ class Detector {
 
   // centralized.cpp
   void OnReport(SiteId source, Report report);
-  void BeginGathering(SiteId reported);
+  void BeginGathering(Method method, SiteId reported = kNoSite);
   void PollAgain();
   void SearchIfGathered();
 
   // confirmation.cpp
-  void Accuse(Path cycle, const Retry& retry, bool branched);
+  void Accuse(Path cycle, const Retry& retry, bool branched, std::vector<Link> knot = {});
   void SendOn(Suspect suspect);
   void OnSuspect(Suspect suspect);
 

@@ -22,6 +22,8 @@ struct Link {
   bool passed = false;
   std::int64_t since_us = 0;
   std::string name;
+  // The wait is for a permit, so the blocker is only one of those that could end it.
+  bool for_permit = false;
 };
 // Each link's blocker is the next one's waiter.
 using Path = std::vector<Link>;
@@ -61,7 +63,7 @@ struct Trail {
 struct Retry {
   RoundId round;
   Method method = Method::kEdgeChasing;
-  // 0 for the centralized detector.
+  // 0 where the round gathered every site's graph.
   TxnId initiator = 0;
 };
 
@@ -77,6 +79,8 @@ struct Suspect {
   // Sent where the cycle is not confirmed, and with `branched` in any case.
   Retry retry;
   bool branched = false;
+  // Further edges to confirm, in no order. See graph::Victim.
+  std::vector<Link> knot;
 };
 
 // One that a site sends to itself is only a way to carry on after its actions have been applied.

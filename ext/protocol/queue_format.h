@@ -8,7 +8,7 @@ namespace lockgraph::protocol {
 // The base of the flat formats: it knows the queues, and any record that lists its own fields.
 struct QueueFormat {
   static bool Allows(auto /*number*/) { return true; }
-  static bool Allows(Mode mode) { return mode <= Mode::kX; }
+  static bool Allows(Mode mode) { return mode <= PermitMode(kMaxPermits); }
   static bool Allows(Scope scope) { return scope <= Scope::kTransaction; }
 
   template <typename Record>

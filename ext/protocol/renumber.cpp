@@ -20,6 +20,7 @@ void RenumberSites(Message& message, const std::function<SiteId(SiteId)>& renumb
   } else if (auto* suspect = std::get_if<Suspect>(&message.body)) {
     site(suspect->retry.round.origin);
     sites_of(suspect->cycle);
+    sites_of(suspect->knot);
     for (SiteId& stop : suspect->itinerary) site(stop);
   } else {
     site(std::get<Retry>(message.body).round.origin);

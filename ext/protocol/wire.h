@@ -21,7 +21,7 @@
 namespace lockgraph::protocol::wire {
 
 // Rises with any change to this file, or to the format of an envelope's bytes.
-constexpr int kVersion = 1;
+constexpr int kVersion = 2;
 
 // Each agent tells all the others, now and then.
 struct Hello {

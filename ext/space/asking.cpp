@@ -35,6 +35,18 @@ std::string ListOthers(Session& session, const Txn& txn, const Requests& request
   return listed;
 }
 
+[[noreturn]] void FailMismatch(Session& session, const LockSpec& lock, const table::Key& key) {
+  const auto kind = [](Mode mode) {
+    return IsPermit(mode) ? Concat("a semaphore with permits = ", PermitsOf(mode)) : "a plain lock";
+  };
+  const std::string in_use = table::Latched(session, key.partition.latch, [&] {
+    const Resource* resource = FindResource(session, key);
+    return resource != nullptr ? kind(ModeInUse(session, *resource)) : "something else";
+  });
+  Fail(Cause::kInvalid, DescribeLock(session, lock.site.id, lock.name), " is in use as ", in_use,
+       ", and was asked for as ", kind(lock.mode), "; all who use a name at once must agree");
+}
+
 }  // namespace
 
 void ReapInTheWay(Session& session, const Txn& txn, const LockSpec& lock) {
@@ -47,7 +59,9 @@ void ReapInTheWay(Session& session, const Txn& txn, const LockSpec& lock) {
       const Request* first = FirstBlocker(session, *resource, txn, lock.mode, nullptr);
       return first != nullptr ? &session[first->txn] : nullptr;
     });
-    if (blocker == nullptr || !ReapIfGone(session, *blocker)) return;
+    const bool reaped = (blocker != nullptr && ReapIfGone(session, *blocker)) ||
+                        (IsPermit(lock.mode) && ReapAtSemaphore(session, key, SIZE_MAX));
+    if (!reaped) return;
     if (table::FindTxn(session, asker) == nullptr) return;
   }
 }
@@ -61,10 +75,19 @@ Asked AskAndCheck(Session& session, const Txn& txn, const LockSpec& lock, table:
     return asked;
   }
   const table::Key key(session.header(), lock.site.id, lock.name);
-  const table::Answer answer = table::WithTxnLatch(session, txn, [&] {
-    return table::Latched(session, key.partition.latch,
-                          [&] { return Ask(session, txn, key, lock.mode, lock.scope, reach); });
-  });
+  const auto ask = [&] {
+    return table::WithTxnLatch(session, txn, [&] {
+      return table::Latched(session, key.partition.latch,
+                            [&] { return Ask(session, txn, key, lock.mode, lock.scope, reach); });
+    });
+  };
+  table::Answer answer = ask();
+  // A connection that may wait has not yet looked for the dead.
+  if (answer.outcome == table::Outcome::kMismatch && &txn == &session.own()) {
+    ReapInTheWay(session, txn, lock);
+    answer = ask();
+  }
+  if (answer.outcome == table::Outcome::kMismatch) FailMismatch(session, lock, key);
   if (answer.request == nullptr) return {answer.outcome};
   const Asked asked = {answer.outcome, answer.request->id, answer.request->token};
   const bool waits = answer.outcome == table::Outcome::kQueued;

@@ -161,6 +161,13 @@ class Exchange {
   }
 
   void Route(Message message) {
+    // A probe has met a semaphore, and only the agent can gather the graphs of other hosts.
+    const Method method = session_.header().settings.method;
+    if (message.kind == protocol::Kind::kPoll && message.source == message.target &&
+        (method == Method::kEdgeChasing || method == Method::kPathPushing) && IsTied(session_) &&
+        !IsAgent(session_)) {
+      PostLetter(session_, kThisHost, wire::Search{method});
+    }
     std::int64_t id = 0;
     if (message.source != message.target) {
       ++searches_.messages;

@@ -19,6 +19,12 @@ enum class Released : std::uint8_t { kYes, kNotHeld, kNeedsGraphLatch };
   const Request* strongest = nullptr;
   for (const Request& hold : Holders(session, resource)) {
     if (hold.txn != session.RefOf(session.own()) || hold.scope != wanted.scope) continue;
+    if (IsPermit(hold.mode())) [[unlikely]] {
+      // The newest goes first, as nested blocks expect.
+      if (wanted.mode.value_or(hold.mode()) == hold.mode()) strongest = &hold;
+      continue;
+    }
+    if (wanted.only_permit) continue;
     if (wanted.mode == hold.mode()) return &hold;
     if (!wanted.mode && (strongest == nullptr || hold.mode() > strongest->mode()))
       strongest = &hold;
@@ -82,7 +88,7 @@ void FailNotHeld(Session& session, const HoldSpec& hold) {
       }
     });
   });
-  Fail(Cause::kNotHeld, own.name.view(), " does not hold ",
+  Fail(Cause::kNotHeld, own.name.view(), " does not hold ", hold.only_permit ? "a permit of " : "",
        DescribeLock(session, hold.site.id, hold.name), hold.mode ? " in mode " : "",
        hold.mode ? Word(*hold.mode) : "", instead, "; ", others);
 }

@@ -18,6 +18,7 @@ struct HoldSpec {
   Scope scope = Scope::kConnection;
   // Gives it up at a stopped site too, instead of raising `site_down`.
   bool even_if_stopped = false;
+  bool only_permit = false;
 };
 
 // Gives up one hold, and says whether there was one. Raises where the connection's holds were taken

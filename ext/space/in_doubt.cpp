@@ -48,6 +48,21 @@ std::vector<const Request*> PreparedHoldsAgainst(Session& session, const LockSpe
   return found;
 }
 
+// A permit is still to be had while one of its holders is not in doubt.
+bool ShutsOut(Session& session, const Request& hold) {
+  if (session[hold.txn].phase != Phase::kInDoubt) return false;
+  if (!IsPermit(hold.mode())) return true;
+  const Resource& resource = session[hold.resource];
+  return table::Latched(session, PartitionOf(session.header(), resource).latch, [&] {
+    std::size_t in_doubt = 0;
+    for (const Request& each : Holders(session, resource)) {
+      if (session[each.txn].phase != Phase::kInDoubt) return false;
+      ++in_doubt;
+    }
+    return in_doubt >= PermitsOf(hold.mode());
+  });
+}
+
 void RefuseQueued(Session& session, const Request& waiter, const Request& hold) {
   const Txn& txn = session[waiter.txn];
   const Resource& resource = session[waiter.resource];
@@ -94,6 +109,7 @@ void FallInDoubt(Session& session, const Txn& txn) {
 
 void RefuseWaiters(Session& session, const Txn& in_doubt) {
   for (const Request& hold : table::RequestsOf(session, in_doubt)) {
+    if (!ShutsOut(session, hold)) continue;
     // Listed first, as dropping one can grant its neighbours, though none of these.
     std::vector<const Request*> refused;
     for (const Request& waiter : Waiters(session, session[hold.resource])) {
@@ -116,9 +132,8 @@ std::optional<std::string> FindDoubt(Session& session, const LockSpec& lock, Rea
   for (std::uint32_t reaped = 0; AnyPrepared(session); session.CountHop(reaped)) {
     const std::vector<const Request*> holds = PreparedHoldsAgainst(session, lock);
     for (const Request* hold : holds) {
-      if (session[hold->txn].phase == Phase::kInDoubt) {
-        return DescribeRefusal(session, *hold, lock.mode);
-      }
+      if (ShutsOut(session, *hold)) return DescribeRefusal(session, *hold, lock.mode);
+      if (IsPermit(hold->mode())) break;
     }
     if (reaps == Reap::kNo || std::ranges::none_of(holds, reap)) break;
   }

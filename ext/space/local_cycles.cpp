@@ -56,7 +56,7 @@ bool RemoveVictims(Session& session, Method method, const std::vector<Queue>& qu
   const auto victims = graph::ChooseVictims(queues, session.header().settings.victim);
   // Each victim's cycle runs among those spared, so aborting one leaves the others' standing.
   for (const graph::Victim& victim : victims) {
-    if (ReapAlong(session, victim.cycle)) break;
+    if (ReapAlong(session, victim.cycle) || ReapAlong(session, victim.knot)) break;
     Path path = DescribePath(session, victim.cycle);
     AbortVictim(session, session[FindWaitOf(session, victim.cycle.front())->txn], Cause::kDeadlock,
                 {.method = method,

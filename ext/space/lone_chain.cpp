@@ -17,6 +17,7 @@ constexpr std::size_t kLongestCheckedRing = 16;
 const Txn* LoneBlocker(Session& session, const Request& wait) {
   const Resource& resource = session[wait.resource];
   if (resource.waiters.first != session.RefOf(wait) || resource.holders.empty()) return nullptr;
+  if (IsPermit(wait.mode())) return nullptr;
   const Request& hold = session[resource.holders.first];
   if (hold.in_queue.next || hold.txn == wait.txn || !Conflicts(wait.mode(), hold.mode()))
     return nullptr;

@@ -101,8 +101,12 @@ class Restorer {
     const Mode held = mode.value_or(Mode::kX);
     const Request& hold = table::RestoreHold(
         actor_, txn, key, {held, static_cast<std::uint32_t>(count), token, holds_.Integer(5)});
-    Claims& claims = claims_[hold.resource.offset];
-    Check(!claims.Block(txn.id, held), txn.name.view(), "a lock that conflicts with another's");
+    auto& [claims, holds] = claims_[hold.resource.offset];
+    const Mode in_use = ModeInUse(actor_, actor_[hold.resource]);
+    const bool fits = IsPermit(std::max(held, in_use))
+                          ? held == in_use && count == 1 && ++holds <= PermitsOf(held)
+                          : !claims.Block(txn.id, held);
+    Check(fits, txn.name.view(), "a lock that conflicts with another's");
     claims.Add(txn.id, held);
   }
 
@@ -110,7 +114,7 @@ class Restorer {
   const Durable& durable_;
   store::Statement holds_;
   // By resource. Walking its holders instead would take quadratic time on a shared name.
-  std::unordered_map<std::uint32_t, Claims> claims_;
+  std::unordered_map<std::uint32_t, std::pair<Claims, std::size_t>> claims_;
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "space/hosts.h"
 #include "space/in_doubt.h"
 #include "space/remote.h"
+#include "space/sleeper.h"
 #include "space/turns.h"
 #include "table/queues.h"
 #include "table/txns.h"
@@ -16,6 +17,9 @@ namespace {
 
 // Time for the owner of a lost lease to come back and be told.
 constexpr std::int64_t kLostLeaseKeptNs = 3600 * os::kSecondNs;
+
+// Each costs a system call.
+constexpr std::size_t kHoldersCheckedInTick = 32;
 
 constexpr std::array kSetters = {&table::Settings::manual_detect, &table::Settings::manual_delivery,
                                  &table::Settings::unconfirmed};
@@ -115,10 +119,36 @@ void ReapBlockers(Session& session, TxnId waiter, RequestId wait) {
     const Txn* txn = table::FindTxn(session, waiter);
     const Request* request = txn != nullptr ? table::FindWait(session, *txn, wait) : nullptr;
     if (request == nullptr) return;
+    if (IsPermit(request->mode()) && !request->mirror) {
+      const Resource& resource = session[request->resource];
+      const table::Key key(session.header(), resource.site, resource.name());
+      if (ReapAtSemaphore(session, key, kHoldersCheckedInTick)) continue;
+      return;
+    }
     const Request* blocker =
         FirstBlocker(session, session[request->resource], *txn, request->mode(), request);
     if (blocker == nullptr || !ReapIfGone(session, session[blocker->txn])) return;
   }
+}
+
+bool ReapAtSemaphore(Session& session, const table::Key& key, std::size_t most) {
+  std::vector<const Txn*> suspects;
+  table::Latched(session, key.partition.latch, [&] {
+    const Resource* resource = FindResource(session, key);
+    if (resource == nullptr) return;
+    for (const Request& hold : Holders(session, *resource)) suspects.push_back(&session[hold.txn]);
+    const Request* first = Waiters(session, *resource).First();
+    if (first == nullptr && suspects.size() < PermitsOf(ModeInUse(session, *resource)))
+      suspects.clear();
+    if (suspects.size() > most) {
+      const auto tick = static_cast<std::size_t>(os::MonotonicNs() / kFrontTickNs);
+      const auto start = static_cast<std::ptrdiff_t>(tick * most % suspects.size());
+      std::rotate(suspects.begin(), suspects.begin() + start, suspects.end());
+      suspects.resize(most);
+    }
+    if (first != nullptr) suspects.push_back(&session[first->txn]);
+  });
+  return std::ranges::any_of(suspects, [&](const Txn* txn) { return ReapIfGone(session, *txn); });
 }
 
 void ReapDeadSetters(Session& session) {

@@ -4,6 +4,7 @@
 // or reads the tables, ends it.
 
 #include "space/session.h"
+#include "table/queues.h"
 
 namespace lockgraph::space {
 
@@ -18,6 +19,10 @@ bool ReapIfGone(Session& session, const Txn& txn);
 
 // Reaps what keeps a waiting request from its grant, until that is someone alive.
 void ReapBlockers(Session& session, TxnId waiter, RequestId wait);
+
+// Any holder's death frees a permit. Where none is to be had, this looks at the first waiter and at
+// up to `most` holders, others each time, and says whether it reaped one.
+bool ReapAtSemaphore(Session& session, const table::Key& key, std::size_t most);
 
 void ReapDeadSetters(Session& session);
 

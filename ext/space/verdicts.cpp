@@ -40,6 +40,7 @@ std::string NameOfNode(Session& session, TxnId node) {
 void AbortFirstWaiter(Session& session, const protocol::Action& action) {
   std::vector<WaitEdge> edges;
   for (const protocol::Link& link : action.cycle) edges.push_back(link.edge);
+  for (const protocol::Link& link : action.knot) edges.push_back(link.edge);
   std::uint32_t reaped = 0;
   while (ReapAlong(session, edges)) session.CountHop(reaped);
   const auto is_remote = [&](const WaitEdge& edge) { return IsRemote(session, edge.site); };

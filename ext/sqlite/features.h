@@ -10,6 +10,7 @@
 namespace lockgraph::sqlite {
 
 std::span<const Function> LockFunctions();
+std::span<const Function> PermitFunctions();
 std::span<const Function> ApplicationFunctions();
 std::span<const Function> CompatibleFunctions();
 std::span<const Function> CompanionFunctions();
@@ -35,6 +36,7 @@ std::span<const Table> MessageTables();
 // clang-format off
 inline constexpr std::array kFunctionGroups = {
     LockFunctions,
+    PermitFunctions,
     ApplicationFunctions,
     CompatibleFunctions,
     CompanionFunctions,

@@ -4,6 +4,7 @@
 #include "sqlite/edge_table.h"
 #include "sqlite/features.h"
 #include "sqlite/json.h"
+#include "sqlite/wait_rows.h"
 
 namespace lockgraph::sqlite {
 namespace {
@@ -36,10 +37,24 @@ std::vector<std::pair<int, std::string>> JsonKeysOf(const Table& table) {
   return keys;
 }
 
+// Says first where it has thinned out lock_waits.
+std::unique_ptr<Rows> RowsToReport(std::string& out, const Table& table, const Scan& scan) {
+  if (table.read != ReadWaits) return table.read(scan);
+  const space::Picture& picture = scan.reading.PictureOf(space::kQueuesPart);
+  const std::vector<const Queue*> crowded = CrowdedQueues(picture);
+  if (crowded.empty()) return table.read(scan);
+  const auto describe = [&](const Queue* queue) {
+    return JsonObject({{"site", picture.site_names.at(queue->site)}, {"name", queue->name}});
+  };
+  out += Concat("\"thinned\":", JsonArray(crowded, describe).text, ",");
+  return ThinnedWaitsOf(picture);
+}
+
 void AppendTable(std::string& out, const Table& table, const Scan& scan) {
   const auto keys = JsonKeysOf(table);
+  const auto rows = RowsToReport(out, table, scan);
   out += Concat("\"", table.name, "\":[");
-  for (const auto rows = table.read(scan); rows->Next();) {
+  while (rows->Next()) {
     out += out.back() == '[' ? "{" : ",{";
     for (const auto& [column, key] : keys) {
       out += Concat(column > 0 ? "," : "", key, ToJson(rows->Get(column)).text);
@@ -53,12 +68,15 @@ void AppendTable(std::string& out, const Table& table, const Scan& scan) {
   out += ']';
 }
 
-// All of the lock_* tables, or those that the call names, with commas between.
+// All of the lock_* tables, or those of them and of dining_* that the call names, with commas
+// between.
 std::vector<const Table*> ChooseTables(Call& call) {
   std::vector<const Table*> all;
   for (const auto group : kTableGroups) {
     for (const Table& table : group()) {
-      if (std::string_view(table.name).starts_with("lock_")) all.push_back(&table);
+      const std::string_view name = table.name;
+      if (name.starts_with("lock_") || (name.starts_with("dining_") && !call.IsNull(0)))
+        all.push_back(&table);
     }
   }
   if (call.IsNull(0)) {

@@ -11,6 +11,10 @@ const QueueEntry& EntryAt(const Queue& queue, std::size_t place) {
   return place < holders ? queue.holders[place] : queue.waiters[place - holders];
 }
 
+constexpr std::size_t kLongQueue = 32;
+constexpr std::size_t kMostReportedWaits = 500'000;
+constexpr std::size_t kHoldersWhenThinned = 4;
+
 // An anchor is one entry of one queue, from which edges are followed.
 constexpr int kPlaceBits = 32;
 constexpr std::uint64_t Anchor(std::size_t queue, std::size_t place) {
@@ -26,13 +30,15 @@ class WaitRows : public Rows {
     anchors_ = &scan.reading.Lookup(Concat("waits:", scan.key_column), scan.key,
                                     [&](Reading::Index& index) { Build(index, scan.key_column); });
   }
-  explicit WaitRows(const space::Picture& picture) : picture_(picture), from_blocker_(false) {
+  explicit WaitRows(const space::Picture& picture, bool thins = false)
+      : picture_(picture), from_blocker_(false), thins_(thins) {
     Build(own_index_, kNoColumn);
     anchors_ = &own_index_[""];
   }
 
   bool Next() override {
     for (;; ++other_) {
+      if (thins_ && queue_ != nullptr && SizeOf(*queue_) > kLongQueue) SkipTheCrowd();
       while (other_ >= other_end_) {
         if (anchors_seen_ == anchors_->size()) return false;
         MoveTo((*anchors_)[anchors_seen_++]);
@@ -104,6 +110,15 @@ class WaitRows : public Rows {
     other_end_ = from_blocker_ ? SizeOf(queue) : anchor_;
   }
 
+  void SkipTheCrowd() {
+    const std::size_t holders = queue_->holders.size();
+    if (other_ > holders) {
+      other_ = std::max(other_, anchor_ - 1);
+    } else if (other_ >= kHoldersWhenThinned) {
+      other_ = holders;
+    }
+  }
+
   [[nodiscard]] bool IsFirstToBlock() const {
     const QueueEntry& waiter = EntryAt(*queue_, waiter_);
     if (!Blocks(EntryAt(*queue_, blocker_), waiter)) return false;
@@ -115,6 +130,7 @@ class WaitRows : public Rows {
 
   const space::Picture& picture_;
   const bool from_blocker_;
+  const bool thins_ = false;
   Reading::Index own_index_;
   const std::vector<std::uint64_t>* anchors_ = nullptr;
   std::size_t anchors_seen_ = 0;
@@ -133,6 +149,29 @@ class WaitRows : public Rows {
 std::unique_ptr<Rows> ReadWaits(const Scan& scan) { return std::make_unique<WaitRows>(scan); }
 std::unique_ptr<Rows> AllWaitsOf(const space::Picture& picture) {
   return std::make_unique<WaitRows>(picture);
+}
+
+std::vector<const Queue*> CrowdedQueues(const space::Picture& picture) {
+  std::vector<const Queue*> crowded;
+  std::size_t rows = 0;
+  for (const Queue& queue : picture.queues) {
+    if (SizeOf(queue) <= kLongQueue) continue;
+    crowded.push_back(&queue);
+    std::array<std::size_t, kModeCount> of_mode{};
+    for (std::size_t place = 0; place < SizeOf(queue); ++place) {
+      const Mode mode = EntryAt(queue, place).mode;
+      for (std::size_t other = 0; place >= queue.holders.size() && other < kModeCount; ++other) {
+        if (Conflicts(mode, static_cast<Mode>(other))) rows += of_mode.at(other);
+      }
+      ++of_mode.at(Index(mode));
+    }
+  }
+  if (rows <= kMostReportedWaits) crowded.clear();
+  return crowded;
+}
+
+std::unique_ptr<Rows> ThinnedWaitsOf(const space::Picture& picture) {
+  return std::make_unique<WaitRows>(picture, true);
 }
 
 }  // namespace lockgraph::sqlite

@@ -15,4 +15,11 @@ std::unique_ptr<Rows> ReadWaits(const Scan& scan);
 // The picture must outlive them.
 std::unique_ptr<Rows> AllWaitsOf(const space::Picture& picture);
 
+// A queue of n has about n * n / 2 rows. Where all queues together have too many for a report,
+// these are the long ones.
+std::vector<const Queue*> CrowdedQueues(const space::Picture& picture);
+// In those, only each waiter's rows for the first few holders, the first waiter, and the one just
+// ahead of it.
+std::unique_ptr<Rows> ThinnedWaitsOf(const space::Picture& picture);
+
 }  // namespace lockgraph::sqlite

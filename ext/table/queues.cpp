@@ -125,8 +125,13 @@ Answer AskAgain(Actor& actor, const Request& same, std::string_view name) {
 [[gnu::noinline]] Answer AskAmongOthers(Actor& actor, const Txn& txn, const Key& key,
                                         const Resource& resource, Mode mode, Scope scope,
                                         Reach reach) {
+  const Mode in_use = ModeInUse(actor, resource);
+  if (IsPermit(std::max(mode, in_use)) && mode != in_use) return {Outcome::kMismatch};
   const Standing standing =
-      Survey(actor, resource, actor.RefOf(txn), mode, scope, reach == Reach::kQueueFirst);
+      IsPermit(mode)
+          ? Standing{.blocked =
+                         !resource.waiters.empty() || FreePermits(actor, resource, mode) == 0}
+          : Survey(actor, resource, actor.RefOf(txn), mode, scope, reach == Reach::kQueueFirst);
   if (standing.blocked && reach < Reach::kQueue) return {Outcome::kBlocked};
   if (standing.same != nullptr) return AskAgain(actor, *standing.same, key.name);
   const bool contended = !resource.waiters.empty();
@@ -154,7 +159,32 @@ void GrantInTime(Actor& actor, const Request& request) {
   }
 }
 
+void GrantPermits(Actor& actor, const Resource& resource, Mode mode) {
+  std::size_t left = FreePermits(actor, resource, mode);
+  for (const Request& waiter : Waiters(actor, resource)) {
+    if (left-- == 0) return;
+    // Those behind will wait for a node that waits itself, which can complete a deadlock.
+    const Txn& txn = actor[waiter.txn];
+    if (waiter.in_queue.next && (txn.wait_count > 1 || txn.leader || !txn.followers.empty())) {
+      actor.header().unsettled = true;
+    }
+    GrantInTime(actor, waiter);
+  }
+}
+
 }  // namespace
+
+Mode ModeInUse(Actor& actor, const Resource& resource) {
+  return actor[resource.holders.empty() ? resource.waiters.first : resource.holders.first].mode();
+}
+
+std::size_t FreePermits(Actor& actor, const Resource& resource, Mode mode) {
+  std::size_t left = PermitsOf(mode);
+  for ([[maybe_unused]] const Request& hold : Holders(actor, resource)) {
+    if (--left == 0) break;
+  }
+  return left;
+}
 
 Answer Ask(Actor& actor, const Txn& txn, const Key& key, Mode mode, Scope scope, Reach reach) {
   if (!HasTokens(actor, key.partition)) [[unlikely]] {
@@ -168,7 +198,7 @@ Answer Ask(Actor& actor, const Txn& txn, const Key& key, Mode mode, Scope scope,
 
 Answer AskHome(Actor& actor, const Txn& txn, const Key& key, Mode mode, Scope scope, Reach reach) {
   const Resource* found = FindResource(actor, key);
-  if (found != nullptr) {
+  if (found != nullptr && !IsPermit(mode)) {
     const Request* same = Survey(actor, *found, actor.RefOf(txn), mode, scope).same;
     if (same != nullptr) return AskAgain(actor, *same, key.name);
   }
@@ -265,6 +295,8 @@ const Resource* RemoveRequest(Actor& actor, const Request& request) {
 
 void GrantWaiters(Actor& actor, const Resource& resource) {
   if (actor.header().sites[resource.site % kMaxSites].state != SiteState::kUp) return;
+  if (const Mode mode = ModeInUse(actor, resource); IsPermit(mode))
+    return GrantPermits(actor, resource, mode);
   Claims claims;
   for (const Request& hold : Holders(actor, resource)) claims.Add(hold.txn.offset, hold.mode());
   for (const Request& waiter : Waiters(actor, resource)) {

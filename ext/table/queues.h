@@ -63,7 +63,15 @@ enum class Reach : std::uint8_t {
 // A turn at one of SQLite's locks is granted parked, for this long. See space/turns.h.
 constexpr std::int64_t kTakeUpNs = 50 * os::kMillisecondNs;
 
-enum class Outcome : std::uint8_t { kGranted, kQueued, kBlocked, kNeedsGraphLatch, kNeedsTokens };
+enum class Outcome : std::uint8_t {
+  kGranted,
+  kQueued,
+  kBlocked,
+  kNeedsGraphLatch,
+  kNeedsTokens,
+  // The name is in use with another number of permits, or by only one side as a semaphore.
+  kMismatch,
+};
 
 struct Answer {
   Outcome outcome = Outcome::kBlocked;
@@ -73,7 +81,12 @@ struct Answer {
   const Request* request = nullptr;
 };
 
-// Rules 1 and 2.
+// Of the requests for a name, either all are for permits of one semaphore, or none is.
+Mode ModeInUse(Actor& actor, const Resource& resource);
+// How many permits nobody holds.
+std::size_t FreePermits(Actor& actor, const Resource& resource, Mode mode);
+
+// Rules 1 and 2. Each permit is a request of its own, and goes to the back of the queue.
 Answer Ask(Actor& actor, const Txn& txn, const Key& key, Mode mode, Scope scope, Reach reach);
 
 // For a name at another host: makes a mirror, which waits for Grant(). Needs the graph latch.

@@ -180,8 +180,8 @@ struct Request {
   // Set for a lock at another host. Such a request changes only under the graph latch.
   Ref<Mirror> mirror;
 
-  // Modes index arrays, so a damaged one must not get out.
-  [[nodiscard]] Mode mode() const { return std::min(stored_mode, Mode::kX); }
+  // Any value is safe, even one that damage has left.
+  [[nodiscard]] Mode mode() const { return stored_mode; }
 };
 static_assert(sizeof(Resource) == 32 && sizeof(Request) == 64);
 

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <random>
+#include <set>
 #include <sstream>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "core/queue.h"
@@ -28,6 +30,7 @@ inline std::vector<WaitEdge> AllEdges(const Queue& queue) {
       edges.push_back({waiter.node, blocker.node, waiter.id, blocker.id, queue.site, hard});
     };
     for (const QueueEntry& holder : queue.holders) add(holder, true);
+    if (IsPermit(waiter.mode)) continue;
     for (const QueueEntry* ahead = queue.waiters.data(); ahead != &waiter; ++ahead) {
       add(*ahead, false);
     }
@@ -39,6 +42,32 @@ inline std::vector<WaitEdge> AllEdges(const std::vector<Queue>& queues) {
   std::vector<WaitEdge> edges;
   for (const Queue& queue : queues) std::ranges::copy(AllEdges(queue), std::back_inserter(edges));
   return edges;
+}
+
+// The nodes that can never finish: one blocker that cannot is enough at a lock, and at a semaphore
+// it takes all. Those in `gone` count as finished.
+inline std::set<TxnId> StuckNodes(const std::vector<Queue>& queues, bool soft_too,
+                                  const std::set<TxnId>& gone = {}) {
+  std::set<TxnId> stuck;
+  for (const Queue& queue : queues) {
+    for (const QueueEntry& waiter : queue.waiters) {
+      if (!gone.contains(waiter.node)) stuck.insert(waiter.node);
+    }
+  }
+  for (std::set<TxnId> before; before != stuck;) {
+    before = std::exchange(stuck, {});
+    for (const Queue& queue : queues) {
+      const bool all_holders = std::ranges::all_of(
+          queue.holders, [&](const QueueEntry& holder) { return before.contains(holder.node); });
+      for (const WaitEdge& edge : AllEdges(queue)) {
+        const bool blocks = IsSemaphore(queue)
+                                ? all_holders
+                                : before.contains(edge.blocker) && (edge.hard || soft_too);
+        if (blocks && before.contains(edge.waiter)) stuck.insert(edge.waiter);
+      }
+    }
+  }
+  return stuck;
 }
 
 // The length of a shortest path of at least one edge, or 0.
@@ -61,8 +90,9 @@ inline void Rescan(Queue& queue) {
   std::vector<QueueEntry> left;
   for (const QueueEntry& waiter : queue.waiters) {
     const auto blocks = [&](const QueueEntry& other) { return Blocks(other, waiter); };
-    const bool waits =
-        std::ranges::any_of(queue.holders, blocks) || std::ranges::any_of(left, blocks);
+    const bool waits = IsPermit(waiter.mode) ? queue.holders.size() == PermitsOf(waiter.mode)
+                                             : std::ranges::any_of(queue.holders, blocks) ||
+                                                   std::ranges::any_of(left, blocks);
     (waits ? left : queue.holders).push_back(waiter);
   }
   queue.waiters = std::move(left);
@@ -75,7 +105,7 @@ inline void Request(Queue& queue, const QueueEntry& entry) {
       return holder.txn == entry.txn && Blocks(holder, waiter);
     });
   });
-  queue.waiters.insert(place, entry);
+  queue.waiters.insert(IsPermit(entry.mode) ? queue.waiters.end() : place, entry);
   Rescan(queue);
 }
 

@@ -22,7 +22,7 @@ class Dice {
   std::mt19937_64 random_;
 };
 
-World RandomWorld(Dice& dice) {
+World RandomWorld(Dice& dice, bool semaphores) {
   const std::size_t sites = 2 + dice.Below(4);
   const std::size_t names = 1 + dice.Below(2);
   World world(sites, names, 2 + dice.Below(7));
@@ -31,6 +31,10 @@ World RandomWorld(Dice& dice) {
     key.priority = static_cast<std::int64_t>(dice.Below(3));
     key.work = static_cast<std::int64_t>(dice.Below(3));
     key.restarts = static_cast<std::uint32_t>(dice.Below(kRestartsToOutrank + 1));
+  }
+  for (std::size_t queue = 0; semaphores && queue < world.queues().size(); ++queue) {
+    if (queue == 0 || dice.OneIn(2))
+      world.MakeSemaphore(queue, 1 + static_cast<std::int64_t>(dice.Below(3)));
   }
   return world;
 }
@@ -64,9 +68,9 @@ struct Totals {
   std::size_t phantoms = 0;
 };
 
-void RunSchedule(Method method, std::uint64_t seed, Totals& totals) {
+void RunSchedule(Method method, bool semaphores, std::uint64_t seed, Totals& totals) {
   Dice dice(seed);
-  World world = RandomWorld(dice);
+  World world = RandomWorld(dice, semaphores);
   Simulation run(world, method);
   run.config.victim = static_cast<VictimPolicy>(dice.Below(kVictimPolicyWords.size()));
   run.config.confirm = !dice.OneIn(8);
@@ -113,8 +117,12 @@ void Judge(World& world, Method method, std::set<TxnId>& aborted) {
       for (const Sentence& sentence : Prevent(queue, method)) {
         const WaitEdge& edge = sentence.reason;
         const bool wounds = method == Method::kWoundWait;
-        if (std::ranges::count(edges, edge) == 0 || (edge.waiter < edge.blocker) != wounds ||
-            sentence.txn != std::max(edge.waiter, edge.blocker)) {
+        // Those ahead at a semaphore make no edge, and one that wants too many permits is its own.
+        const bool stands = IsSemaphore(queue) || std::ranges::count(edges, edge) != 0;
+        const bool in_order = sentence.cause == Cause::kDeadlock
+                                  ? edge.waiter == edge.blocker
+                                  : (edge.waiter < edge.blocker) == wounds;
+        if (!stands || !in_order || sentence.txn != std::max(edge.waiter, edge.blocker)) {
           throw std::logic_error("a sentence without its reason");
         }
         again |= world.txn(sentence.txn).waits > 0;
@@ -126,9 +134,9 @@ void Judge(World& world, Method method, std::set<TxnId>& aborted) {
 }
 
 // Each transaction runs its script again after each abort, until it commits.
-void RunPreventedSchedule(Method method, std::uint64_t seed, Totals& totals) {
+void RunPreventedSchedule(Method method, bool semaphores, std::uint64_t seed, Totals& totals) {
   Dice dice(seed);
-  World world = RandomWorld(dice);
+  World world = RandomWorld(dice, semaphores);
   struct Script {
     std::vector<std::pair<std::size_t, Mode>> requests;
     std::size_t next = 0;
@@ -137,7 +145,12 @@ void RunPreventedSchedule(Method method, std::uint64_t seed, Totals& totals) {
   for (TxnId id = 1; id <= world.txns(); ++id) {
     for (std::size_t left = 1 + dice.Below(4); left > 0; --left) {
       const Mode mode = dice.AnyMode();
-      running[id].requests.emplace_back(dice.Below(world.queues().size()), mode);
+      const std::size_t queue = dice.Below(world.queues().size());
+      auto& requests = running[id].requests;
+      // One that needs more permits than there are could never commit.
+      if (!semaphores || std::ranges::count(requests, queue, &std::pair<std::size_t, Mode>::first) <
+                             world.MostHolds(queue))
+        requests.emplace_back(queue, mode);
     }
   }
   std::set<TxnId> aborted;
@@ -163,20 +176,23 @@ void RunPreventedSchedule(Method method, std::uint64_t seed, Totals& totals) {
   }
 }
 
-class Schedules : public ::testing::TestWithParam<Method> {};
-
-TEST_P(Schedules, SatisfyTheOracle) {
+void RunSchedules(Method method, bool semaphores) {
   const std::uint64_t first = environment::Seed();
-  const std::uint64_t count = environment::Schedules(10000);
-  const auto run = IsDetector(GetParam()) ? RunSchedule : RunPreventedSchedule;
+  const std::uint64_t count = environment::Schedules(semaphores ? 1500 : 10000);
+  const auto run = IsDetector(method) ? RunSchedule : RunPreventedSchedule;
   Totals totals;
   for (std::uint64_t seed = first; seed < first + count; ++seed) {
-    ASSERT_NO_THROW(run(GetParam(), seed, totals)) << "LOCKGRAPH_SEED=" << seed;
+    ASSERT_NO_THROW(run(method, semaphores, seed, totals)) << "LOCKGRAPH_SEED=" << seed;
   }
-  std::cout << Word(GetParam()) << ": " << count << " schedules, " << totals.victims << " aborts, "
+  std::cout << Word(method) << ": " << count << " schedules, " << totals.victims << " aborts, "
             << totals.passes << " passes, " << totals.phantoms << " phantoms\n";
   EXPECT_GE(totals.victims, count / 10);
 }
+
+class Schedules : public ::testing::TestWithParam<Method> {};
+
+TEST_P(Schedules, SatisfyTheOracle) { RunSchedules(GetParam(), false); }
+TEST_P(Schedules, WithSemaphoresSatisfyTheOracle) { RunSchedules(GetParam(), true); }
 
 INSTANTIATE_TEST_SUITE_P(Each, Schedules,
                          ::testing::Values(Method::kEdgeChasing, Method::kCentralized,

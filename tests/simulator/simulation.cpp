@@ -57,13 +57,17 @@ void Simulation::Apply(const protocol::Action& action) {
     Insist(link.edge.hard || link.passed, "a victim, though a move was left");
     Insist(!IsFavoured(config.victim, first.key, link.key), "not the policy's victim");
   }
-  Insist(!config.confirm || world_.EverStood(action.cycle), "a cycle that never existed");
+  protocol::Path whole = action.cycle;
+  whole.insert(whole.end(), action.knot.begin(), action.knot.end());
+  Insist(!config.confirm || world_.EverStood(whole), "a cycle that never existed");
+  Insist(!config.confirm || !world_.HasSemaphores() || world_.WasEverStuck(first.edge.wait),
+         "a cycle that a holder could always have ended");
   if (action.pass) {
     Insist(!first.edge.hard && !first.passed, "a move against the rules");
     ++passes;
     return world_.Pass(first.edge);
   }
-  if (!world_.StandsNow(action.cycle)) ++phantoms;
+  if (!world_.StandsNow(whole)) ++phantoms;
   victims.push_back(first.edge.waiter);
   world_.LeaveAll(first.edge.waiter, !victims_keep_holds);
 }
@@ -74,6 +78,8 @@ void Simulation::ResolveWithin(SiteId site) {
   // A victim's leaving grants at once here, which can harden a soft cycle.
   for (bool again = true; std::exchange(again, false);) {
     for (const graph::Victim& victim : graph::ChooseVictims(queues, config.victim)) {
+      Insist(!world_.HasSemaphores() || world_.WasEverStuck(victim.cycle.front().wait),
+             "a victim that a holder could have freed");
       world_.LeaveAll(victim.node, !victims_keep_holds);
       again = true;
     }

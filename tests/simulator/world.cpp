@@ -53,6 +53,15 @@ void World::Change(std::size_t index, Edit edit) {
   Rescan(queue);
   for (const QueueEntry& waiter : queue.waiters) ++txn(waiter.txn).waits;
 
+  if (HasSemaphores()) {
+    const std::set<TxnId> stuck = StuckNodes(queues_, true);
+    for (const Queue& each : queues_) {
+      for (const QueueEntry& waiter : each.waiters) {
+        if (stuck.contains(waiter.node)) stuck_waits_.insert(waiter.id);
+      }
+    }
+  }
+
   ++time_;
   const auto before = std::exchange(edges_[index], AllEdges(queue));
   for (const WaitEdge& edge : before) {
@@ -76,6 +85,7 @@ void World::Ask(TxnId id, std::size_t queue, Mode mode) {
   if (asker.home == kNoSite) asker.home = queues_[queue].site;
   asker.key.locks = static_cast<std::uint32_t>(asker.queues.size());
   asker.queues.insert(queue);
+  if (permits_.contains(queue)) mode = PermitMode(permits_[queue]);
   const QueueEntry entry = {++last_request_, id, id, mode, asker.home, asker.key};
   Change(queue, [&](Queue& changed) { Request(changed, entry); });
 }
@@ -137,6 +147,7 @@ bool World::EverStood(const protocol::Path& cycle) const {
 
 // Lets those finish who wait for nobody, and sees whether any are left.
 bool World::HasCycle() const {
+  if (HasSemaphores()) return !StuckNodes(queues_, true).empty();
   std::vector<std::size_t> blockers(txns() + 1);
   std::vector<std::vector<TxnId>> waiters(txns() + 1);
   for (const auto& edges : edges_) {

@@ -34,6 +34,12 @@ class World {
   [[nodiscard]] std::vector<Queue> QueuesAt(SiteId site) const;
   std::set<SiteId> SitesWhereWaiting(TxnId id);
 
+  // From now on every request there is for one of these permits.
+  void MakeSemaphore(std::size_t queue, std::int64_t permits) { permits_[queue] = permits; }
+  [[nodiscard]] bool HasSemaphores() const { return !permits_.empty(); }
+  [[nodiscard]] std::int64_t MostHolds(std::size_t queue) const {
+    return permits_.contains(queue) ? permits_.at(queue) : INT64_MAX;
+  }
   void Ask(TxnId id, std::size_t queue, Mode mode);
   // Gives up its waits, or its holds too.
   void Leave(TxnId id, std::size_t queue, bool holds_too);
@@ -46,6 +52,8 @@ class World {
   [[nodiscard]] bool StandsNow(const protocol::Path& cycle) const;
   [[nodiscard]] bool EverStood(const protocol::Path& cycle) const;
   [[nodiscard]] bool HasCycle() const;
+  // Whether there was a moment at which nothing could have ended that wait. Only with semaphores.
+  [[nodiscard]] bool WasEverStuck(RequestId wait) const { return stuck_waits_.contains(wait); }
 
  private:
   static constexpr std::uint64_t kForEver = UINT64_MAX;
@@ -69,6 +77,8 @@ class World {
   std::vector<WaitEdge> new_edges_;
   // By wait.
   std::multimap<RequestId, Life> history_;
+  std::map<std::size_t, std::int64_t> permits_;
+  std::set<RequestId> stuck_waits_;
 };
 
 // What one site of a World may know.

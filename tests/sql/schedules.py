@@ -15,7 +15,7 @@ COMPATIBLE = {
 
 def play(db, schedule):
     """Begins those that are new, lowest number first, and returns each request's answer."""
-    steps = [re.fullmatch(r"(\d+)\?(\w+)(?::(\w+))?", step).groups() for step in schedule.split()]
+    steps = [re.fullmatch(r"(\d+)\?(\w+)(?::(\S+))?", step).groups() for step in schedule.split()]
     known = set(db.column("SELECT txn FROM lock_transactions"))
     for number in sorted({int(number) for number, _, _ in steps}):
         if f"T{number}" not in known:

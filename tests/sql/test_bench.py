@@ -99,8 +99,9 @@ def test_stress_without_locks_fails_its_audit(bench):
 
 
 def test_pair_compares_with_the_floor(bench):
-    rows = bench.json("pair --held 2000 --rounds 2 --seconds 0.002")["pair_held"]
-    assert column(rows, "manager") == ["floor", "lockgraph", "berkeley-db"]
+    rows = bench.json("pair --held 2000 --permits 3 --rounds 2 --seconds 0.002")["pair_held"]
+    assert column(rows, "manager") == [
+        "floor", "lockgraph", "berkeley-db", "first-permit", "last-permit"]
     for row in rows:
         assert row["times_floor"] == pytest.approx(row["pair_ns"] / rows[0]["pair_ns"])
 

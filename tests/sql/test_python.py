@@ -94,6 +94,18 @@ def test_a_block_that_ends_at_a_stopped_site_keeps_no_lock(connection, db, endin
     assert db.call("lock_try", "a", 0, "X", "east") > 0
 
 
+def test_a_block_holds_one_permit(connection, db):
+    connection.execute("BEGIN")
+    with lockgraph.lock(connection, "a", permits=2) as outer:
+        with lockgraph.lock(connection, "a", permits=2):
+            assert db.call("lock_try_permit", "a", 2) == 0
+        assert db.column("SELECT token FROM lock_table") == [outer]
+    assert db.rows("SELECT * FROM lock_table") == []
+    for options in [{"permits": 0}, {"permits": 2, "mode": "S"}]:
+        with pytest.raises(lockgraph.Invalid, match="permit"):
+            lockgraph.lock(connection, "a", **options).__enter__()
+
+
 @pytest.mark.parametrize("word", CODES)
 def test_each_error_word_has_its_class(word):
     with pytest.raises(lockgraph.Error) as caught, lockgraph.typed_errors():

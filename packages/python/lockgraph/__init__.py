@@ -50,13 +50,19 @@ def load(connection: sqlite3.Connection) -> None:
 
 @contextlib.contextmanager
 def lock(connection: Any, name: str | bytes | int, *, mode: str = "X",
-         timeout_ms: float | None = None, site: str | None = None) -> Iterator[int]:
+         timeout_ms: float | None = None, site: str | None = None,
+         permits: int | None = None) -> Iterator[int]:
     """Holds a lock for the block, and gives its fencing token.
 
     `connection` is one of sqlite3's, or SQLAlchemy's Session or Connection.
     With no timeout_ms it waits as long as the connection's setting says, by default for ever.
     Where the block ends inside an SQL transaction, the lock stays until that has ended too.
+    With `permits` it holds one permit of a semaphore instead, and only for the block.
     """
+    if permits is not None:
+        if mode != "X":
+            raise Invalid("lockgraph: invalid: give mode or permits, not both")
+        mode = f"permit/{permits}"
     request = Request(name, mode, timeout_ms, site)
     if hasattr(connection, "cursor"):
         block = holding(connection, request)

@@ -34,6 +34,8 @@ class Request(NamedTuple):
 
     def keep_until_commit(self, connection: sqlite3.Connection) -> None:
         """Otherwise the next holder would read the rows as they were before the block."""
+        if "permit" in str(self.mode).lower():
+            return  # It limits work and guards no rows. Asking again would take a second one.
         # With autocommit=False a transaction is always open, and nobody may ever end this one.
         if connection.in_transaction and (getattr(connection, "autocommit", None) is not False
                                           or call(connection, "lock_is_writing")):
