@@ -6,7 +6,7 @@
 
 #include "core/queue_rules.h"
 #include "graph/resolve.h"
-#include "space/turns.h"
+#include "lock/turns.h"
 
 namespace lockgraph::cli {
 namespace {
@@ -17,21 +17,22 @@ constexpr std::size_t kCycleStepsShown = 12;
 
 class Forest {
  public:
-  Forest(const space::Picture& picture, std::int64_t now_us) : picture_(picture), now_us_(now_us) {
-    for (const space::TxnRow& txn : picture.txns) rows_[txn.id] = &txn;
-    for (const Queue& queue : picture.queues) Survey(queue);
+  Forest(const space::Snapshot& snapshot, std::int64_t now_us)
+      : snapshot_(snapshot), now_us_(now_us) {
+    for (const space::TxnRow& txn : snapshot.txns) rows_[txn.id] = &txn;
+    for (const Queue& queue : snapshot.queues) Survey(queue);
   }
 
   Trees Draw() {
-    for (const space::TxnRow& txn : picture_.txns) {
+    for (const space::TxnRow& txn : snapshot_.txns) {
       if (!waiting_.contains(txn.id)) AddTree(txn.id);
     }
-    for (const graph::Group& group : graph::FindGroups(picture_.queues, picture_.policy)) {
+    for (const graph::Group& group : graph::FindGroups(snapshot_.queues, snapshot_.policy)) {
       out_ += DescribeCycle(group);
       AddTree(group.path.front());
     }
     // What is left waits in a queue that no holder blocks, as at a site that is down.
-    for (const Queue& queue : picture_.queues) {
+    for (const Queue& queue : snapshot_.queues) {
       for (const QueueEntry& waiter : queue.waiters) {
         if (shown_.contains(waiter.id)) continue;
         out_ += Concat("\n", Describe(waiter.txn), "  waits ", Since(waiter), " for ",
@@ -45,7 +46,7 @@ class Forest {
 
  private:
   // A hold that is in the way of some waiter.
-  struct Hold {
+  struct HeldLock {
     const Queue* queue;
     const QueueEntry* entry;
     // Its transaction waits in the same queue, so it blocks fewer than others of its mode.
@@ -82,7 +83,7 @@ class Forest {
   void AddContinuations() {
     for (; !continued_.empty(); continued_.pop_front()) {
       if (!holds_.contains(continued_.front())) continue;
-      out_ += Concat("\n", Printable(picture_.txn_names.at(continued_.front())), ", continued\n");
+      out_ += Concat("\n", Printable(snapshot_.txn_names.at(continued_.front())), ", continued\n");
       AddHolds(continued_.front(), "", 0);
     }
   }
@@ -90,12 +91,12 @@ class Forest {
   void AddHolds(TxnId node, const std::string& indent, int depth) {
     const auto taken = holds_.extract(node);
     if (!taken) return;
-    for (const Hold& hold : taken.mapped()) {
+    for (const HeldLock& hold : taken.mapped()) {
       const bool last = &hold == &taken.mapped().back();
       const bool first_time =
           listed_.emplace(hold.queue, hold.entry->mode, hold.upgrading ? node : 0).second;
       const bool is_next = rows_.at(hold.entry->txn)->awaits_outsider &&
-                           hold.queue->name.starts_with(space::kWriteLockPrefix);
+                           hold.queue->name.starts_with(lock::kWriteLockPrefix);
       out_ += Concat(indent, last ? "└─ " : "├─ ", is_next ? "is first in line for " : "holds ",
                      NameOf(*hold.queue), " in ", Word(hold.entry->mode), " for ",
                      Since(*hold.entry), first_time ? "\n" : "  (its waiters are above)\n");
@@ -104,7 +105,7 @@ class Forest {
   }
 
   // Those that the hold blocks, and those that only queue behind one of them.
-  void AddWaiters(const Hold& hold, const std::string& indent, int depth) {
+  void AddWaiters(const HeldLock& hold, const std::string& indent, int depth) {
     Claims held;
     for (const QueueEntry& holder : hold.queue->holders) held.Add(holder.txn, holder.mode);
     Claims ahead;
@@ -133,7 +134,7 @@ class Forest {
   }
 
   [[nodiscard]] std::string DescribeCycle(const graph::Group& group) const {
-    const auto name = [&](TxnId node) { return Printable(picture_.txn_names.at(node)); };
+    const auto name = [&](TxnId node) { return Printable(snapshot_.txn_names.at(node)); };
     std::string text = group.victim != 0 ? "\nDeadlock: " : "\nCycle that a new order would undo: ";
     for (std::size_t step = 0; step < std::min(group.path.size(), kCycleStepsShown); ++step) {
       text += name(group.path[step]) + " → ";
@@ -151,18 +152,18 @@ class Forest {
     return DescribeTxn(*rows_.at(txn));
   }
   [[nodiscard]] std::string NameOf(const Queue& queue) const {
-    return DescribeName(queue.name, picture_.site_names.at(queue.site));
+    return DescribeName(queue.name, snapshot_.site_names.at(queue.site));
   }
   [[nodiscard]] std::string Since(const QueueEntry& entry) const {
     return DescribeDuration(now_us_ - entry.since_us);
   }
 
-  const space::Picture& picture_;
+  const space::Snapshot& snapshot_;
   const std::int64_t now_us_;
   std::unordered_map<TxnId, const space::TxnRow*> rows_;
   std::unordered_set<TxnId> waiting_;
   // By node. An entry goes once it is drawn.
-  std::unordered_map<TxnId, std::vector<Hold>> holds_;
+  std::unordered_map<TxnId, std::vector<HeldLock>> holds_;
   std::set<std::tuple<const Queue*, Mode, TxnId>> listed_;
   std::unordered_set<RequestId> shown_;
   std::unordered_set<TxnId> described_;
@@ -199,8 +200,8 @@ std::string DescribeTxn(const space::TxnRow& txn) {
   return txn.awaits_outsider ? text + "  waits for a writer outside the queue" : text;
 }
 
-Trees BlockingTrees(const space::Picture& picture, std::int64_t now_us) {
-  return Forest(picture, now_us).Draw();
+Trees BlockingTrees(const space::Snapshot& snapshot, std::int64_t now_us) {
+  return Forest(snapshot, now_us).Draw();
 }
 
 }  // namespace lockgraph::cli

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <unordered_set>
 
-#include "space/picture.h"
+#include "space/snapshot.h"
 
 namespace lockgraph::cli {
 
@@ -22,9 +22,9 @@ struct Trees {
   std::unordered_set<TxnId> txns;
 };
 
-// Who blocks whom, as a tree under each root blocker and each cycle. The picture has its queues and
-// its transactions. A queue is listed once for each mode held, so the text grows with the requests
-// and not with the edges.
-Trees BlockingTrees(const space::Picture& picture, std::int64_t now_us);
+// Who blocks whom, as a tree under each root blocker and each cycle. The snapshot has its queues
+// and its transactions. A queue is listed once for each mode held, so the text grows with the
+// requests and not with the edges.
+Trees BlockingTrees(const space::Snapshot& snapshot, std::int64_t now_us);
 
 }  // namespace lockgraph::cli

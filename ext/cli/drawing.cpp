@@ -6,7 +6,7 @@
 
 #include "graph/dot.h"
 #include "graph/resolve.h"
-#include "sqlite/json.h"
+#include "sqlite/binding/json.h"
 
 namespace lockgraph::cli {
 namespace {
@@ -87,21 +87,21 @@ std::string DotEdge(const Drawing& drawing, const Drawing::Edge& edge) {
 
 }  // namespace
 
-Drawing DrawWaits(const space::Picture& picture) {
+Drawing DrawWaits(const space::Snapshot& snapshot) {
   std::unordered_map<TxnId, TxnId> group_of;
-  for (const graph::Group& group : graph::FindGroups(picture.queues, picture.policy)) {
+  for (const graph::Group& group : graph::FindGroups(snapshot.queues, snapshot.policy)) {
     for (const TxnId member : group.members) group_of[member] = group.members.front();
   }
   Sketch sketch;
-  for (const Queue& queue : picture.queues) {
+  for (const Queue& queue : snapshot.queues) {
     // A blocker may hold several modes and wait ahead as well, and is still drawn once.
     std::set<std::pair<RequestId, TxnId>> drawn;
     for (const bool hard : {true, false}) {
       graph::ForEachDrawnEdge(queue, hard, [&](const auto& waiter, const auto& blocker) {
         if (!drawn.emplace(waiter.id, blocker.node).second) return;
         Drawing::Edge& edge =
-            sketch.Connect(picture.txn_names.at(waiter.node), picture.txn_names.at(blocker.node),
-                           picture.site_names.at(queue.site), queue.name);
+            sketch.Connect(snapshot.txn_names.at(waiter.node), snapshot.txn_names.at(blocker.node),
+                           snapshot.site_names.at(queue.site), queue.name);
         edge.mode = Word(waiter.mode);
         edge.hard = hard;
         edge.on_cycle = group_of.contains(waiter.node) && group_of.contains(blocker.node) &&
@@ -109,25 +109,25 @@ Drawing DrawWaits(const space::Picture& picture) {
       });
     }
   }
-  for (const space::TxnRow& txn : picture.txns) {
+  for (const space::TxnRow& txn : snapshot.txns) {
     Drawing::Node* node = sketch.Find(txn.name);
     if (node == nullptr) continue;
     node->on_cycle = group_of.contains(txn.id);
     if (txn.pid != 0) node->details.push_back(Concat(txn.program, ", pid ", txn.pid));
     if (!txn.label.empty()) node->details.push_back(txn.label);
   }
-  for (const graph::Victim& victim : graph::ChooseVictims(picture.queues, picture.policy)) {
-    sketch.Find(picture.txn_names.at(victim.node))->victim = true;
+  for (const graph::Victim& victim : graph::ChooseVictims(snapshot.queues, snapshot.policy)) {
+    sketch.Find(snapshot.txn_names.at(victim.node))->victim = true;
   }
-  if (picture.queues.empty()) sketch.drawing.title = "Nobody is waiting";
+  if (snapshot.queues.empty()) sketch.drawing.title = "Nobody is waiting";
   return std::move(sketch.drawing);
 }
 
-Drawing DrawDeadlock(const space::Deadlock& deadlock) {
+Drawing DrawDeadlock(const deadlock::Deadlock& deadlock) {
   // Prevention aborts for one wait, before there is any cycle.
   const bool cycle = IsDetector(deadlock.method);
   Sketch sketch;
-  for (const space::PathStep& step : deadlock.path.Steps()) {
+  for (const deadlock::PathStep& step : deadlock.path.Steps()) {
     sketch.Connect(step.waiter, step.blocker, step.site, step.name).on_cycle = cycle;
   }
   for (Drawing::Node& node : sketch.drawing.nodes) {

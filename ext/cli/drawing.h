@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
+#include "deadlock/history.h"
 #include "dumps/dump.h"
-#include "space/history.h"
-#include "space/picture.h"
+#include "space/snapshot.h"
 
 namespace lockgraph::cli {
 
@@ -37,9 +37,9 @@ struct Drawing {
   std::vector<Edge> edges;
 };
 
-// The picture has its queues and its transactions.
-Drawing DrawWaits(const space::Picture& picture);
-Drawing DrawDeadlock(const space::Deadlock& deadlock);
+// The snapshot has its queues and its transactions.
+Drawing DrawWaits(const space::Snapshot& snapshot);
+Drawing DrawDeadlock(const deadlock::Deadlock& deadlock);
 // It has no sites, names or modes.
 Drawing DrawDump(const dumps::Dump& dump);
 

@@ -6,11 +6,15 @@
 #include <fstream>
 #include <sstream>
 
+#include "deadlock/history.h"
+#include "dining/dining.h"
 #include "drawing.h"
 #include "dumps/text_table.h"
+#include "lock/graph_latch.h"
 #include "locks.h"
 #include "os/files.h"
 #include "philosophers.h"
+#include "space/snapshot.h"
 #include "subcommand.h"
 
 namespace lockgraph::cli {
@@ -26,14 +30,16 @@ struct GraphOptions {
   dumps::Choice columns;
 };
 
-Drawing DrawPast(space::Session& session, std::string_view typed) {
-  const auto kept = UnderGraphLatch(session, [&] { return ReadDeadlocks(session); });
+Drawing DrawPast(Session& session, std::string_view typed) {
+  const auto kept = UnderGraphLatch(
+      session, [&](const GraphLatched& latched) { return deadlock::ReadDeadlocks(latched); });
   if (kept.empty()) {
     Fail(Cause::kInvalid, "no deadlock is on record; they are kept only while some connection ",
          "uses the database's locks");
   }
   if (SameWord(typed, "last")) return DrawDeadlock(kept.back());
-  const auto found = std::ranges::find(kept, ParseInteger(typed).value_or(0), &space::Deadlock::id);
+  const auto found =
+      std::ranges::find(kept, ParseInteger(typed).value_or(0), &deadlock::Deadlock::id);
   if (found == kept.end()) {
     Fail(Cause::kInvalid, "there is no deadlock ", Quote(typed), "; give an ID from ",
          kept.front().id, " to ", kept.back().id, ", or last");
@@ -51,9 +57,9 @@ Drawing DrawFile(const GraphOptions& options, const std::string& path) {
   if (options.deadlock) Fail(Cause::kInvalid, "--deadlock needs a database, and not a dump");
   std::ifstream file(path, std::ios::binary);
   if (!file || std::filesystem::is_directory(path)) {
-    throw Exit(EX_NOINPUT, Cause::kInvalid,
-               Concat("cannot read '", Printable(path),
-                      "': ", std::generic_category().message(file ? EISDIR : errno)));
+    throw ExitError(EX_NOINPUT, Cause::kInvalid,
+                    Concat("cannot read '", Printable(path),
+                           "': ", std::generic_category().message(file ? EISDIR : errno)));
   }
   std::ostringstream text;
   text << file.rdbuf();
@@ -68,8 +74,8 @@ Drawing ReadDrawing(const GraphOptions& options, const std::string& file) {
   if (IsDump(options, file)) return DrawFile(options, file);
   const auto session = OpenSession(FindDatabase(file));
   if (options.deadlock) return DrawPast(*session, *options.deadlock);
-  Drawing drawing = DrawWaits(TakePicture(*session, space::kQueuesPart | space::kTxnsPart));
-  DrawPhilosophers(ReadDining(*session, std::nullopt, true), drawing);
+  Drawing drawing = DrawWaits(space::TakeSnapshot(*session, space::kQueuesPart | space::kTxnsPart));
+  DrawPhilosophers(dining::ReadDining(*session, std::nullopt, true), drawing);
   return drawing;
 }
 
@@ -80,14 +86,15 @@ void PrintThroughGraphviz(const std::string& dot) {
   if (input == nullptr) os::FailIo("start", "dot");
   std::fwrite(dot.data(), 1, dot.size(), input);
   if (pclose(input) != 0) {
-    throw Exit(EX_UNAVAILABLE, Cause::kIo,
-               "Graphviz's dot failed or is missing; install graphviz, or leave out --svg for DOT");
+    throw ExitError(
+        EX_UNAVAILABLE, Cause::kIo,
+        "Graphviz's dot failed or is missing; install graphviz, or leave out --svg for DOT");
   }
 }
 
 }  // namespace
 
-Action DeclareGraph(CLI::App& parser) {
+Handler DeclareGraph(CLI::App& parser) {
   const auto options = std::make_shared<GraphOptions>();
   parser.add_option("--deadlock", options->deadlock, "A past one: its ID in `status`, or last")
       ->type_name("ID");

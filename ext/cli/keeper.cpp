@@ -31,7 +31,7 @@ struct Order {
 };
 
 // From the keeper to `run`, once.
-struct Outcome {
+struct Ending {
   int status = 0;
   // Why the command did not start.
   int start_errno = 0;
@@ -41,14 +41,14 @@ struct Outcome {
 };
 
 // One end of a socket pair.
-class Channel {
+class KeeperSocket {
  public:
-  static std::pair<Channel, Channel> Make() {
+  static std::pair<KeeperSocket, KeeperSocket> Make() {
     std::array<int, 2> ends{};
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
       os::FailIo("start", "the command");
     }
-    return {Channel(ends[0]), Channel(ends[1])};
+    return {KeeperSocket(ends[0]), KeeperSocket(ends[1])};
   }
 
   template <typename Message>
@@ -72,7 +72,7 @@ class Channel {
   [[nodiscard]] int number() const { return socket_.number(); }
 
  private:
-  explicit Channel(int number) : socket_(number) {}
+  explicit KeeperSocket(int number) : socket_(number) {}
 
   Descriptor socket_;
 };
@@ -93,7 +93,7 @@ class Signals {
   }
 
   // Waits for a signal or a message, and says whether the channel can be read.
-  [[nodiscard]] bool Await(const Channel& channel, int timeout_ms) const {
+  [[nodiscard]] bool Await(const KeeperSocket& channel, int timeout_ms) const {
     std::array<pollfd, 2> files = {{{channel.number(), POLLIN, 0}, {file_.number(), POLLIN, 0}}};
     return poll(files.data(), files.size(), timeout_ms) > 0 && files[0].revents != 0;
   }
@@ -124,7 +124,7 @@ bool AsksToEnd(int number) {
 
 class Keeper {
  public:
-  Keeper(const Grant& grant, const InUse& in_use, const Signals& signals, const Channel& run,
+  Keeper(const Grant& grant, const InUse& in_use, const Signals& signals, const KeeperSocket& run,
          std::int64_t grace_ns)
       : grant_(grant), in_use_(in_use), signals_(signals), run_(run), grace_ns_(grace_ns) {}
 
@@ -155,10 +155,10 @@ class Keeper {
   }
 
   // The channel gives the errno of a command that could not be run.
-  Channel Start(std::vector<std::string> command) {
+  KeeperSocket Start(std::vector<std::string> command) {
     std::vector<char*> words(command.size() + 1);
     std::ranges::transform(command, words.begin(), [](std::string& word) { return word.data(); });
-    auto [ours, theirs] = Channel::Make();
+    auto [ours, theirs] = KeeperSocket::Make();
     command_ = fork();
     if (command_ < 0) os::FailIo("start", "the command");
     if (command_ == 0) {
@@ -177,7 +177,7 @@ class Keeper {
     return std::move(ours);
   }
 
-  void Watch(SqlLocks& locks, const Channel& start) {
+  void Watch(SqlLocks& locks, const KeeperSocket& start) {
     for (;;) {
       if (signals_.Await(run_, kCheckEveryMs)) {
         const std::optional<Order> order = run_.Receive<Order>();
@@ -194,7 +194,7 @@ class Keeper {
         // A check that a stopped process held up says nothing about the lock.
         if (error.cause() != Cause::kTimeout) throw;
       }
-      if (status) run_.Send(Outcome{*status, start.Receive<int>().value_or(0)});
+      if (status) run_.Send(Ending{*status, start.Receive<int>().value_or(0)});
       if (command_ == 0 && cut_short_) break;
     }
     if (cut_short_) EndDescendants(grace_ns_, run_.number());
@@ -219,7 +219,7 @@ class Keeper {
 
   void GiveUp(const Error& error) const {
     EndDescendants(grace_ns_, run_.number());
-    Outcome outcome = {.cause = error.cause()};
+    Ending outcome = {.cause = error.cause()};
     error.detail().copy(outcome.detail.data(), outcome.detail.size() - 1);
     run_.Send(outcome);
   }
@@ -227,7 +227,7 @@ class Keeper {
   const Grant& grant_;
   const InUse& in_use_;
   const Signals& signals_;
-  const Channel& run_;
+  const KeeperSocket& run_;
   std::int64_t grace_ns_;
   // 0 once it has ended.
   pid_t command_ = 0;
@@ -235,12 +235,12 @@ class Keeper {
 };
 
 // Passes signals on until the keeper has ended, and returns its last outcome.
-std::optional<Outcome> Attend(const Signals& signals, const Channel& keeper) {
-  for (std::optional<Outcome> last;;) {
+std::optional<Ending> Attend(const Signals& signals, const KeeperSocket& keeper) {
+  for (std::optional<Ending> last;;) {
     const bool readable = signals.Await(keeper, -1);
     while (const std::optional<Order> order = signals.Next()) keeper.Send(*order);
     if (!readable) continue;
-    const std::optional<Outcome> outcome = keeper.Receive<Outcome>();
+    const std::optional<Ending> outcome = keeper.Receive<Ending>();
     if (!outcome) return last;
     last = outcome;
     // A command can answer Ctrl-C and exit before the keeper hears of it, so it waits for this.
@@ -263,7 +263,7 @@ std::optional<int> RunWithKeeper(const std::vector<std::string>& command, const 
   const std::vector<Process> spared = has_children ? Descendants() : std::vector<Process>();
   prctl(PR_SET_CHILD_SUBREAPER, 1);
 
-  auto [to_keeper, to_run] = Channel::Make();
+  auto [to_keeper, to_run] = KeeperSocket::Make();
   const pid_t keeper = fork();
   if (keeper < 0) os::FailIo("start", "the command");
   if (keeper == 0) {
@@ -271,7 +271,7 @@ std::optional<int> RunWithKeeper(const std::vector<std::string>& command, const 
     Keeper(grant, in_use, signals, to_run, grace_ns).Main(command);
   }
   to_run.Close();
-  const std::optional<Outcome> outcome = Attend(signals, to_keeper);
+  const std::optional<Ending> outcome = Attend(signals, to_keeper);
   int status = 0;
   waitpid(keeper, &status, 0);
   if (status != 0 || !outcome) {
@@ -281,7 +281,7 @@ std::optional<int> RunWithKeeper(const std::vector<std::string>& command, const 
   if (outcome->cause == Cause::kNotHeld) return std::nullopt;
   if (outcome->cause != Cause::kNone) Fail(outcome->cause, outcome->detail.data());
   if (const int failure = outcome->start_errno) {
-    throw Exit(
+    throw ExitError(
         failure == ENOENT ? kExitNotFound : kExitCannotRun, Cause::kIo,
         Concat("cannot run ", Quote(command[0]), ": ", std::generic_category().message(failure)));
   }

@@ -1,10 +1,10 @@
 #include "locks.h"
-#include "sqlite/json.h"
+#include "sqlite/binding/json.h"
 #include "subcommand.h"
 
 namespace lockgraph::cli {
 
-Action DeclareKill(CLI::App& parser) {
+Handler DeclareKill(CLI::App& parser) {
   const auto txn = std::make_shared<std::string>();
   parser.add_option("TXN,--txn", *txn, "Its name, as `status` shows it")->required();
   return [txn](const Invocation& invocation) {

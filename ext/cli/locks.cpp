@@ -4,6 +4,7 @@
 #include <fstream>
 
 #include "embedded.h"
+#include "space/open.h"
 #include "subcommand.h"
 
 namespace lockgraph::cli {
@@ -11,8 +12,8 @@ namespace lockgraph::cli {
 std::string FindDatabase(const std::string& typed) {
   namespace fs = std::filesystem;
   const auto refuse = [&](std::string_view reason) {
-    return Exit(EX_NOINPUT, Cause::kInvalid,
-                Concat("cannot use '", Printable(typed), "' as the database: ", reason));
+    return ExitError(EX_NOINPUT, Cause::kInvalid,
+                     Concat("cannot use '", Printable(typed), "' as the database: ", reason));
   };
   std::error_code failure;
   std::string path = fs::canonical(typed, failure);
@@ -29,11 +30,12 @@ std::string FindDatabase(const std::string& typed) {
   return path;
 }
 
-std::unique_ptr<space::Session> OpenSession(const std::string& database,
-                                            const table::Interrupted& interrupted) {
+std::unique_ptr<lock::JoinedSession> OpenSession(const std::string& database,
+                                                 const table::Interrupted& interrupted) {
   // The space keeps its durable state through the interface that this hands over.
   const store::Database first(OpenWithExtension());
-  return std::make_unique<space::Session>(space::Space::Open(database, interrupted), interrupted);
+  return std::make_unique<lock::JoinedSession>(space::OpenSpace(database, interrupted),
+                                               interrupted);
 }
 
 SqlLocks::SqlLocks(const std::string& database) : db_(OpenWithExtension()) {

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "space/session.h"
+#include "lock/joined_session.h"
 #include "store/database.h"
 
 namespace lockgraph::cli {
@@ -15,7 +15,7 @@ namespace lockgraph::cli {
 std::string FindDatabase(const std::string& typed);
 
 // For ext/space.
-std::unique_ptr<space::Session> OpenSession(
+std::unique_ptr<lock::JoinedSession> OpenSession(
     const std::string& database, const table::Interrupted& interrupted = [] { return false; });
 
 // For the SQL functions.

@@ -4,7 +4,7 @@
 
 #include "locks.h"
 #include "os/files.h"
-#include "sqlite/json.h"
+#include "sqlite/binding/json.h"
 #include "subcommand.h"
 
 namespace lockgraph::cli {
@@ -13,7 +13,7 @@ namespace {
 struct Subcommand {
   const char* name;
   const char* summary;
-  Action (*declare)(CLI::App&);
+  Handler (*declare)(CLI::App&);
 };
 
 constexpr auto kSubcommands = std::to_array<Subcommand>({
@@ -36,7 +36,7 @@ constexpr const char* kExitStatuses = R"(Exit status:
   127  the command is not found)";
 
 int StatusOf(const Error& error) {
-  if (const auto* exit = dynamic_cast<const Exit*>(&error)) return exit->status;
+  if (const auto* exit = dynamic_cast<const ExitError*>(&error)) return exit->status;
   switch (error.cause()) {
     case Cause::kInvalid:
       return EX_USAGE;
@@ -66,7 +66,7 @@ int Dispatch(std::span<char*> words, Invocation& invocation) {
   app.require_subcommand(0, 1);
   constexpr const char* kJsonHelp = "Print results and errors as JSON";
   app.add_flag("--json", invocation.json, kJsonHelp);
-  std::map<const CLI::App*, Action> actions;
+  std::map<const CLI::App*, Handler> actions;
   for (const Subcommand& subcommand : kSubcommands) {
     CLI::App* parser = app.add_subcommand(subcommand.name, subcommand.summary);
     parser->add_option("DATABASE", invocation.database, "An existing database file")->required();

@@ -15,7 +15,7 @@ constexpr std::int64_t kReconnectWaitMs = 100;
 constexpr std::int64_t kPingMs = 500;
 constexpr int kPingsMissed = 3;
 constexpr std::int64_t kWriteDeadlineMs = 1000;
-constexpr std::int64_t kClosePatienceMs = 1000;
+constexpr std::int64_t kCloseTimeoutMs = 1000;
 
 // Any bytes as one token of a subject, with no dot, space or wildcard.
 std::string SubjectToken(std::string_view name) {
@@ -141,7 +141,7 @@ struct Nats::Client {
 
   Handlers handlers;
   std::string prefix;
-  bool told_of_size = false;
+  bool reported_size = false;
   natsOptions* options = nullptr;
   natsConnection* connection = nullptr;
   std::vector<natsSubscription*> subscriptions;
@@ -199,7 +199,7 @@ void Nats::Send(std::optional<std::string_view> host, std::string_view packet) {
   const natsStatus status =
       natsConnection_Publish(client_->connection, client_->SubjectOf(host).c_str(), packet.data(),
                              static_cast<int>(packet.size()));
-  if (status == NATS_MAX_PAYLOAD && !std::exchange(client_->told_of_size, true)) {
+  if (status == NATS_MAX_PAYLOAD && !std::exchange(client_->reported_size, true)) {
     client_->handlers.log(
         Concat("other hosts cannot find this one until the server's max_payload is at least ",
                packet.size()));
@@ -218,7 +218,7 @@ std::size_t Nats::MaxPacketBytes() const {
 }
 
 void Nats::Close() {
-  natsConnection_FlushTimeout(client_->connection, kClosePatienceMs);
+  natsConnection_FlushTimeout(client_->connection, kCloseTimeoutMs);
   client_.reset();
 }
 

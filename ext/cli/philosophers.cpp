@@ -11,11 +11,11 @@ constexpr std::size_t kPhilosophersShown = 20;
 constexpr std::size_t kNeighboursShown = 5;
 
 // For each philosopher, the neighbours whose forks it does not have.
-std::map<std::string, std::vector<std::string>> LackedForks(const space::DiningPicture& dining) {
+std::map<std::string, std::vector<std::string>> LackedForks(const dining::DiningSnapshot& dining) {
   std::map<std::string, std::vector<std::string>> lacked;
-  for (const space::ForkRow& fork : dining.forks) {
+  for (const dining::ForkRow& fork : dining.forks) {
     const bool held =
-        fork.place == space::ForkPlace::kHeld || fork.place == space::ForkPlace::kOtherHost;
+        fork.place == dining::ForkPlace::kHeld || fork.place == dining::ForkPlace::kOtherHost;
     if (!held || !fork.with_a) lacked[fork.a].push_back(fork.b);
     if (!held || fork.with_a) lacked[fork.b].push_back(fork.a);
   }
@@ -33,7 +33,7 @@ std::string ListNeighbours(const std::vector<std::string>& names) {
 
 }  // namespace
 
-std::string DescribePhilosophers(const space::DiningPicture& dining) {
+std::string DescribePhilosophers(const dining::DiningSnapshot& dining) {
   if (dining.philosophers.empty()) return "";
   auto lacked = LackedForks(dining);
   std::string counts;
@@ -58,9 +58,9 @@ std::string DescribePhilosophers(const space::DiningPicture& dining) {
   return Concat("\nPhilosophers: ", counts, "\n", lines);
 }
 
-void DrawPhilosophers(const space::DiningPicture& dining, Drawing& drawing) {
-  std::map<std::string_view, const space::PhilosopherRow*> seats;
-  for (const space::PhilosopherRow& row : dining.philosophers) seats[row.name] = &row;
+void DrawPhilosophers(const dining::DiningSnapshot& dining, Drawing& drawing) {
+  std::map<std::string_view, const dining::PhilosopherRow*> seats;
+  for (const dining::PhilosopherRow& row : dining.philosophers) seats[row.name] = &row;
   std::map<std::string, std::size_t> places;
   // A neighbour on another host has no seat here.
   const auto place = [&](const std::string& name, const std::string& site) {

@@ -36,8 +36,8 @@ void CreateIfMissing(const std::string& path) {
       open(path.c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR | S_IRGRP | S_IROTH));
   if (file.number() >= 0) return;
   const std::string reason = std::generic_category().message(errno);
-  throw Exit(EX_NOINPUT, Cause::kInvalid,
-             Concat("cannot create '", Printable(path), "': ", reason));
+  throw ExitError(EX_NOINPUT, Cause::kInvalid,
+                  Concat("cannot create '", Printable(path), "': ", reason));
 }
 
 // What is not a number is left for lock_acquire() to refuse.
@@ -69,7 +69,7 @@ int RunUnderLock(const RunOptions& options, const Invocation& invocation) {
     in_use.emplace(grant, deadline_ns);
   } catch (const Error& error) {
     if (error.cause() != Cause::kTimeout) throw;
-    throw Exit(options.busy_status, error.cause(), error.detail());
+    throw ExitError(options.busy_status, error.cause(), error.detail());
   }
 
   setenv("LOCKGRAPH_TOKEN", grant.token.c_str(), 1);
@@ -83,7 +83,7 @@ int RunUnderLock(const RunOptions& options, const Invocation& invocation) {
 
 }  // namespace
 
-Action DeclareRun(CLI::App& parser) {
+Handler DeclareRun(CLI::App& parser) {
   const auto options = std::make_shared<RunOptions>();
   parser.description("Hold a lock while a command runs: run DATABASE NAME -- COMMAND...");
   parser.add_option("NAME,--name", options->name, "The lock")->required();

@@ -7,10 +7,10 @@
 #include <mutex>
 
 #include "cluster/agent.h"
+#include "lock/sleeper.h"
 #include "locks.h"
 #include "nats.h"
-#include "space/sleeper.h"
-#include "sqlite/json.h"
+#include "sqlite/binding/json.h"
 #include "subcommand.h"
 
 namespace lockgraph::cli {
@@ -22,11 +22,11 @@ struct ServeOptions {
 };
 
 // After this a stopping agent no longer waits for a latch or the durable file.
-constexpr std::int64_t kStopPatienceNs = 2 * os::kSecondNs;
+constexpr std::int64_t kStopTimeoutNs = 2 * os::kSecondNs;
 std::atomic<std::int64_t> stop_by_ns = 0;
 
 void AskToStop(int /*signal*/) {
-  if (stop_by_ns == 0) stop_by_ns = os::DeadlineAfter(kStopPatienceNs);
+  if (stop_by_ns == 0) stop_by_ns = os::DeadlineAfter(kStopTimeoutNs);
 }
 bool IsStopOverdue() { return stop_by_ns != 0 && os::MonotonicNs() > stop_by_ns; }
 
@@ -70,11 +70,11 @@ int Serve(const Invocation& invocation, const ServeOptions& options) {
     nats.Close();
   };
   try {
-    space::Sleeper sleeper(*session, os::kForeverNs);
+    lock::Sleeper sleeper(*session, os::kForeverNs);
     while (stop_by_ns == 0 && !agent->objection()) {
       session->file().CheckIntact();
       nats.CheckOpen();
-      sleeper.Listen();
+      sleeper.ListenBeforeLooking();
       agent->Work();
       const std::int64_t tick_ns = agent->tick_ns();
       guard.unlock();
@@ -95,7 +95,7 @@ int Serve(const Invocation& invocation, const ServeOptions& options) {
 
 }  // namespace
 
-Action DeclareServe(CLI::App& parser) {
+Handler DeclareServe(CLI::App& parser) {
   const auto options = std::make_shared<ServeOptions>();
   NatsSettings& nats = options->nats;
   parser.add_option("--nats", nats.urls, "A server; repeat it, or use commas, for several")

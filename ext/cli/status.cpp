@@ -4,10 +4,13 @@
 #include <unordered_set>
 
 #include "blocking_tree.h"
+#include "deadlock/history.h"
+#include "dining/dining.h"
+#include "lock/graph_latch.h"
 #include "locks.h"
 #include "os/futex.h"
 #include "philosophers.h"
-#include "space/history.h"
+#include "space/snapshot.h"
 #include "subcommand.h"
 
 namespace lockgraph::cli {
@@ -30,9 +33,9 @@ std::string Count(std::size_t count, std::string_view noun) {
   return Concat(count, " ", noun, count == 1 ? "" : "s");
 }
 
-std::string DescribeLocksOf(space::Session& session, const space::TxnRow& txn) {
+std::string DescribeLocksOf(Session& session, const space::TxnRow& txn) {
   if (txn.key.locks > kMostLocksCopied) return Count(txn.key.locks, "lock");
-  const space::Picture own = TakePicture(session, space::kLocksPart, {.txn = txn.name});
+  const space::Snapshot own = space::TakeSnapshot(session, space::kLocksPart, {.txn = txn.name});
   std::string text;
   for (std::size_t index = 0; index < std::min(own.locks.size(), kLocksShown); ++index) {
     const space::LockRow& lock = own.locks[index];
@@ -44,11 +47,11 @@ std::string DescribeLocksOf(space::Session& session, const space::TxnRow& txn) {
   return text.empty() ? "nothing any more" : text;
 }
 
-std::string OtherHolders(space::Session& session, const space::Picture& picture,
+std::string OtherHolders(Session& session, const space::Snapshot& snapshot,
                          const std::unordered_set<TxnId>& drawn) {
   std::string text;
   std::vector<const space::TxnRow*> holders;
-  for (const space::TxnRow& txn : picture.txns) {
+  for (const space::TxnRow& txn : snapshot.txns) {
     if (txn.key.locks == 0 || drawn.contains(txn.id)) continue;
     if (txn.awaits_outsider) {
       text += Concat("\n", DescribeTxn(txn), "\n└─ is first in line, with ",
@@ -70,19 +73,20 @@ std::string OtherHolders(space::Session& session, const space::Picture& picture,
   return Concat(text, "  and ", holders.size() - kHoldersShown, " more, which --json lists\n");
 }
 
-std::string RecentDeadlocks(space::Session& session, std::int64_t now_us) {
-  auto deadlocks = UnderGraphLatch(session, [&] { return ReadDeadlocks(session); });
+std::string RecentDeadlocks(Session& session, std::int64_t now_us) {
+  auto deadlocks = UnderGraphLatch(
+      session, [&](const GraphLatched& latched) { return deadlock::ReadDeadlocks(latched); });
   if (deadlocks.empty()) return "";
   std::ranges::reverse(deadlocks);
   deadlocks.resize(std::min(deadlocks.size(), kDeadlocksShown));
   std::string text = "\nRecent deadlocks, which `lockgraph graph DATABASE --deadlock ID` draws:\n";
-  for (const space::Deadlock& each : deadlocks) {
+  for (const deadlock::Deadlock& each : deadlocks) {
     text += Concat("  ID ", each.id, ", ", DescribeDuration(now_us - each.at_us),
                    " ago: ", Word(each.method), " aborted ", Printable(each.victim),
                    each.phantom == true ? ", for a cycle that no longer stood\n" : "\n");
-    const std::vector<space::PathStep> path = each.path.Steps();
+    const std::vector<deadlock::PathStep> path = each.path.Steps();
     for (std::size_t index = 0; index < std::min(path.size(), kDeadlockStepsShown); ++index) {
-      const space::PathStep& step = path[index];
+      const deadlock::PathStep& step = path[index];
       text += Concat("    ", Printable(step.waiter), " waited for ", Printable(step.blocker),
                      " on ", DescribeName(step.name, step.site), "\n");
     }
@@ -93,22 +97,23 @@ std::string RecentDeadlocks(space::Session& session, std::int64_t now_us) {
   return text;
 }
 
-std::string StatusText(space::Session& session, const std::string& database) {
-  const space::Picture picture = TakePicture(session, space::kQueuesPart | space::kTxnsPart);
+std::string StatusText(Session& session, const std::string& database) {
+  const space::Snapshot snapshot =
+      space::TakeSnapshot(session, space::kQueuesPart | space::kTxnsPart);
   const std::int64_t now_us = os::WallUs();
   std::size_t held = 0;
   std::size_t waiting = 0;
-  for (const space::TxnRow& txn : picture.txns) {
+  for (const space::TxnRow& txn : snapshot.txns) {
     const std::size_t turns_awaited = txn.awaits_outsider && txn.key.locks > 0 ? 1 : 0;
     held += txn.key.locks - turns_awaited;
     waiting += turns_awaited;
   }
-  for (const Queue& queue : picture.queues) waiting += queue.waiters.size();
-  const Trees trees = BlockingTrees(picture, now_us);
+  for (const Queue& queue : snapshot.queues) waiting += queue.waiters.size();
+  const Trees trees = BlockingTrees(snapshot, now_us);
   return Concat(Printable(database), ": ", Count(held, "lock"), " held, ",
                 Count(waiting, "request"), " waiting\n", trees.text,
-                OtherHolders(session, picture, trees.txns),
-                DescribePhilosophers(ReadDining(session, std::nullopt, true)),
+                OtherHolders(session, snapshot, trees.txns),
+                DescribePhilosophers(dining::ReadDining(session, std::nullopt, true)),
                 RecentDeadlocks(session, now_us));
 }
 
@@ -132,7 +137,7 @@ int Show(const StatusOptions& options, const std::function<std::string()>& read)
 
 }  // namespace
 
-Action DeclareStatus(CLI::App& parser) {
+Handler DeclareStatus(CLI::App& parser) {
   const auto options = std::make_shared<StatusOptions>();
   CLI::Option* watch = parser.add_flag("--watch", options->watch, "Show it again until stopped");
   parser.add_option("--interval-ms", options->interval_ms, "How often (default: 1000)")

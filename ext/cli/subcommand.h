@@ -22,11 +22,11 @@ struct Invocation {
 };
 
 // Returns the exit status. An Error that it throws is printed, and its cause sets the status.
-using Action = std::function<int(const Invocation&)>;
+using Handler = std::function<int(const Invocation&)>;
 
 // An error with an exit status of its own.
-struct Exit : Error {
-  Exit(int exit_status, Cause cause, std::string_view detail)
+struct ExitError : Error {
+  ExitError(int exit_status, Cause cause, std::string_view detail)
       : Error(cause, detail), status(exit_status) {}
 
   int status;
@@ -36,10 +36,10 @@ struct Exit : Error {
 void Print(std::string_view text);
 
 // A file for each. It adds its arguments to the parser, which has DATABASE and --json already.
-Action DeclareRun(CLI::App& parser);
-Action DeclareStatus(CLI::App& parser);
-Action DeclareGraph(CLI::App& parser);
-Action DeclareKill(CLI::App& parser);
-Action DeclareServe(CLI::App& parser);
+Handler DeclareRun(CLI::App& parser);
+Handler DeclareStatus(CLI::App& parser);
+Handler DeclareGraph(CLI::App& parser);
+Handler DeclareKill(CLI::App& parser);
+Handler DeclareServe(CLI::App& parser);
 
 }  // namespace lockgraph::cli

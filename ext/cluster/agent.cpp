@@ -1,9 +1,13 @@
 #include "cluster/agent.h"
 
-#include "protocol/flat.h"
-#include "space/far_dining.h"
-#include "space/reaper.h"
-#include "space/remote.h"
+#include "cluster/serving.h"
+#include "core/flat.h"
+#include "dining/remote_conflicts.h"
+#include "dining/remote_edges.h"
+#include "hosts/hosts.h"
+#include "lock/graph_latch.h"
+#include "lock/reaper.h"
+#include "remote/requests.h"
 #include "table/blob.h"
 #include "table/txns.h"
 
@@ -34,10 +38,10 @@ Agent::Agent(Session& session, const std::string& host, std::int64_t lease_ns, T
       services_{[this](HostId from, const wire::Search& search) { searches_.On(from, search); },
                 [this](std::string_view site) { return claims_.contains(site); }},
       joined_ns_(os::DeadlineAfter(kJoiningNs)) {
-  session.agent = &memory_;
+  session.attachment = &memory_;
 }
 
-Agent::~Agent() { session_.agent = nullptr; }
+Agent::~Agent() { session_.attachment.reset(); }
 
 std::int64_t Agent::tick_ns() const {
   return std::min(kTickNs, session_.header().cluster.lease_ns / 20);
@@ -46,7 +50,7 @@ std::int64_t Agent::tick_ns() const {
 template <typename Body>
 void Agent::Surviving(Body&& body) {
   try {
-    session_.set_patience(table::kLatchPatienceNs);
+    session_.set_latch_timeout(table::kLatchTimeoutNs);
     session_.file().CheckIntact();
     body();
   } catch (const std::exception& error) {
@@ -61,7 +65,7 @@ void Agent::OnPacket(std::string_view bytes) {
   Surviving([&] {
     wire::Packet packet;
     try {
-      protocol::flat::Require(bytes.size() <= protocol::kMaxFrameBytes + kFrameOverhead);
+      flat::Require(bytes.size() <= protocol::kMaxFrameBytes + kFrameOverhead);
       packet = wire::DecodePacket(bytes);
     } catch (const Error&) {
       if (++cluster.malformed == 1) {
@@ -119,7 +123,7 @@ void Agent::On(const wire::Objection& objection) {
 }
 
 void Agent::On(const wire::Frame& frame) {
-  const HostId id = space::FindHost(session_, frame.host);
+  const HostId id = hosts::FindHost(session_, frame.host);
   Link* link = LinkTo(id);
   if (link == nullptr) return;
   try {
@@ -128,7 +132,7 @@ void Agent::On(const wire::Frame& frame) {
     if (error.cause() == Cause::kInvalid) ++session_.header().cluster.malformed;
     return Unlink(known_.at(id), error.detail());
   }
-  if (IsTrusted(session_, id) && !std::exchange(known_.at(id).logged_up, true)) {
+  if (hosts::HasLease(session_, id) && !std::exchange(known_.at(id).logged_up, true)) {
     transport_.log(Concat("host ", Quote(frame.host), " is up"));
   }
 }
@@ -149,9 +153,9 @@ void Agent::Unlink(Known& known, std::string_view why) {
 
 // A new channel's lease must not revive what rested on the old one's.
 void Agent::Relink(HostId id, Known& known) {
-  const bool clear = UnderGraphLatch(session_, [&] {
-    for (const Txn& txn : table::NamedTxnsOf(session_, nullptr)) {
-      if (txn.host == id && txn.ttl_ns != 0) return false;
+  const bool clear = UnderGraphLatch(session_, [&](const GraphLatched& latched) {
+    for (const Txn& txn : table::NamedTxnsOf(latched, nullptr)) {
+      if (txn.remote.host == id && txn.lease.ttl_ns != 0) return false;
     }
     return HostAt(session_, id).mirrors.empty();
   });
@@ -173,27 +177,27 @@ void Agent::Tick() {
       Unlink(known, "it has stopped, or its lease has run out");
     }
   }
-  if (IsTied(session_)) ReapAll(session_);
-  ExcuseForOtherHosts(session_);
+  if (hosts::IsTied(session_)) ReapAll(session_);
+  dining::ExcuseForOtherHosts(session_);
   for (auto& [id, known] : known_) {
     if (!known.link) Relink(id, known);
     if (!known.link) continue;
     known.link->origin.ReportFates();
     known.link->RetrySites();
   }
-  UnderGraphLatch(session_, [&] {
+  UnderGraphLatch(session_, [&](const GraphLatched& latched) {
     for (auto& [id, known] : known_) {
-      if (known.link) known.link->origin.ReportRegrouped();
+      if (known.link) known.link->origin.ReportRegrouped(latched);
     }
-    if (IsTied(session_)) {
-      for (const Txn* proxy : ProxiesInOldersWay(session_)) {
-        if (Link* link = LinkTo(proxy->host)) link->home.RepeatWound(*proxy);
+    if (hosts::IsTied(session_)) {
+      for (const Txn* proxy : ProxiesInOldersWay(latched)) {
+        if (Link* link = LinkTo(proxy->remote.host)) link->home.RepeatWound(latched, *proxy);
       }
     }
     if (now_ns < stale_replies_.second + kReplyKeptNs) return;
     const table::Cluster& cluster = session_.header().cluster;
-    for (const table::JournalEntry& entry : EntriesOf(session_, cluster.replies)) {
-      if (entry.id <= stale_replies_.first) RemoveEntry(session_, cluster.replies, entry);
+    for (const table::JournalEntry& entry : EntriesOf(latched, cluster.replies)) {
+      if (entry.id <= stale_replies_.first) RemoveEntry(latched, cluster.replies, entry);
     }
     stale_replies_ = {cluster.outbox.last_id, now_ns};
   });
@@ -201,25 +205,26 @@ void Agent::Tick() {
   std::erase_if(claims_, [&](const auto& claim) { return claim.second < now_ns; });
 }
 
-// Requests go ahead of errands, which may ask about them.
-std::vector<space::Posted> Agent::Collect() {
-  return UnderGraphLatch(session_, [&] {
+// Requests go ahead of letters, which may ask about them.
+std::vector<hosts::Posted> Agent::Collect() {
+  return UnderGraphLatch(session_, [&](const GraphLatched& latched) {
     for (const table::Mirror& mirror : table::ChangedMirrors(session_)) {
-      if (Link* link = LinkTo(mirror.host)) link->origin.Forward(mirror);
-      TakeOffChanged(session_, mirror);
+      if (Link* link = LinkTo(mirror.host)) link->origin.Forward(latched, mirror);
+      TakeOffChanged(latched, mirror);
     }
     while (const Txn* proxy = table::ProxiesWithNews(session_).First()) {
-      if (Link* link = LinkTo(proxy->host)) link->home.ReportNews(*proxy);
-      ClearNews(session_, *proxy);
+      if (Link* link = LinkTo(proxy->remote.host)) link->home.ReportNews(latched, *proxy);
+      ClearNews(latched, *proxy);
       session_.Commit();
     }
-    for (const table::FarEdge& edge : FarNews(session_)) {
+    for (const table::RemoteEdge& edge : RemoteNews(latched)) {
       Link* link = LinkTo(edge.host);
-      if (link != nullptr && !edge.pact.lost) link->peer.Send(ReportFarEdge(session_, edge));
-      ClearNews(session_, edge);
+      if (link != nullptr && !edge.handshake.lost)
+        link->peer.Send(dining::ReportRemoteEdge(latched, edge));
+      ClearNews(latched, edge);
       session_.Commit();
     }
-    return TakeErrands(session_);
+    return hosts::TakeOutbox(latched);
   });
 }
 
@@ -227,7 +232,7 @@ void Agent::ShareSites() {
   const std::uint64_t changes = session_.header().site_changes;
   if (std::exchange(site_changes_, changes) == changes) return;
   sites_ = ListSites(session_);
-  for (const wire::SiteList::Site& site : sites_.sites) claims_.erase(site.name);
+  for (const wire::SiteList::Entry& site : sites_.sites) claims_.erase(site.name);
   for (auto& [id, known] : known_) {
     if (known.link) known.link->peer.Send(sites_);
   }
@@ -235,16 +240,16 @@ void Agent::ShareSites() {
 
 void Agent::Pump(bool tick) {
   for (bool again = true; std::exchange(again, false);) {
-    const std::vector<space::Posted> errands = Collect();
+    const std::vector<hosts::Posted> letters = Collect();
     ShareSites();
-    for (const space::Posted& errand : errands) {
-      const auto* question = std::get_if<wire::Question>(&errand.letter);
+    for (const hosts::Posted& posted : letters) {
+      const auto* question = std::get_if<wire::Question>(&posted.letter);
       if (question != nullptr && question->topic == wire::Topic::kClaim) {
         claims_[question->site] = os::DeadlineAfter(kClaimNs);
       }
-      if (Link* link = LinkTo(errand.to)) {
-        link->Send(errand);
-      } else if (const auto* search = std::get_if<wire::Search>(&errand.letter)) {
+      if (Link* link = LinkTo(posted.to)) {
+        link->Send(posted);
+      } else if (const auto* search = std::get_if<wire::Search>(&posted.letter)) {
         searches_.On(kThisHost, *search);
         again = true;
       }
@@ -284,7 +289,8 @@ void Agent::Stop() {
   // What was given up already need not wait for the lease.
   Surviving([&] { Pump(true); });
   for (auto& [id, known] : known_) Unlink(known, "this agent is stopping");
-  UnderGraphLatch(session_, [&] { ExpireTrust(session_); });
+  UnderGraphLatch(session_,
+                  [&](const GraphLatched& latched) { remote::ExpireRemoteLeases(latched); });
   EndServing(session_);
 }
 

@@ -12,7 +12,9 @@
 #include "cluster/link.h"
 #include "cluster/roster.h"
 #include "cluster/searches.h"
-#include "space/cross_site.h"
+#include "deadlock/agent_memory.h"
+#include "hosts/outbox.h"
+#include "lock/session.h"
 
 namespace lockgraph::cluster {
 
@@ -34,7 +36,7 @@ class Agent {
 
   // Both survive any error, at worst by ending channels.
   void OnPacket(std::string_view bytes);
-  // Call when the session's bell has rung, and at least once in tick_ns().
+  // Call when the session is woken, and at least once in tick_ns().
   void Work();
   [[nodiscard]] std::int64_t tick_ns() const;
 
@@ -58,7 +60,7 @@ class Agent {
   void Relink(HostId id, Known& known);
   void Unlink(Known& known, std::string_view why);
   void Pump(bool tick);
-  std::vector<space::Posted> Collect();
+  std::vector<hosts::Posted> Collect();
   void ShareSites();
   void Flush(bool tick);
   void Publish(std::optional<std::string_view> host, const wire::Packet& packet);
@@ -70,7 +72,7 @@ class Agent {
   Session& session_;
   const Transport transport_;
   const std::string host_;
-  space::AgentMemory memory_;
+  deadlock::AgentMemory memory_;
   Roster roster_;
   Searches searches_;
   const Services services_;

@@ -2,15 +2,20 @@
 
 #include <unordered_set>
 
-#include "protocol/flat.h"
-#include "space/asking.h"
-#include "space/detection.h"
-#include "space/endings.h"
-#include "space/in_doubt.h"
-#include "space/prepared.h"
-#include "space/sites.h"
+#include "core/flat.h"
+#include "deadlock/detection.h"
+#include "hosts/hosts.h"
+#include "lock/asking.h"
+#include "lock/endings.h"
+#include "lock/graph_latch.h"
+#include "lock/hooks.h"
+#include "lock/sites.h"
+#include "lock/tokens.h"
 #include "table/blob.h"
 #include "table/txns.h"
+#include "twophase/in_doubt.h"
+#include "twophase/prepared.h"
+#include "twophase/prepared_store.h"
 
 namespace lockgraph::cluster {
 namespace {
@@ -18,86 +23,87 @@ namespace {
 using table::Outcome;
 
 // Enough that one of them is still there, unless the transaction has moved on.
-constexpr std::size_t kHoldsInVerdict = 64;
+constexpr std::size_t kHoldsInNotice = 64;
 
-std::string FreeProxyName(Session& session, std::string_view name, std::string_view host) {
+std::string FreeProxyName(const GraphLatched& latched, std::string_view name,
+                          std::string_view host) {
   for (int twin = 1;; ++twin) {
     const std::string suffix = Concat(twin > 1 ? Concat("#", twin) : "", "@", host);
     std::size_t size = std::min(name.size(), kMaxLabelBytes - suffix.size());
     while (size > 0 && size < name.size() && (name[size] & 0xc0) == 0x80) --size;
     std::string chosen = Concat(name.substr(0, size), suffix);
-    if (table::FindTxn(session, chosen) == nullptr) return chosen;
+    if (table::FindTxn(latched, chosen) == nullptr) return chosen;
   }
 }
 
 }  // namespace
 
-const Txn* Home::FindProxy(TxnId id) {
-  const Txn* txn = table::FindTxn(session_, id);
-  return txn != nullptr && txn->host == peer_.id ? txn : nullptr;
+const Txn* Home::FindProxy(const GraphLatched& latched, TxnId id) {
+  const Txn* txn = table::FindTxn(latched, id);
+  return txn != nullptr && txn->remote.host == peer_.id ? txn : nullptr;
 }
 
-const Txn& Home::MakeProxy(const wire::Identity& identity) {
-  protocol::flat::Require(identity.id != 0 && !identity.name.empty() && identity.key.timestamp > 0);
-  const Txn* proxy = table::FindTxn(session_, identity.id);
+const Txn& Home::MakeProxy(const GraphLatched& latched, const wire::Identity& identity) {
+  flat::Require(identity.id != 0 && !identity.name.empty() && identity.key.timestamp > 0);
+  const Txn* proxy = table::FindTxn(latched, identity.id);
   if (proxy == nullptr) {
-    proxy = &table::AddNamedTxn(session_, FreeProxyName(session_, identity.name, peer_.name),
-                                nullptr, identity.id);
-    table::MakeProxy(session_, *proxy, peer_.id);
-    session_.Set(proxy->ttl_ns, session_.header().cluster.lease_ns.load());
-  } else if (proxy->host != peer_.id) {
+    proxy = &table::AddNamedTxn(latched, FreeProxyName(latched, identity.name, peer_.name), nullptr,
+                                identity.id);
+    table::MakeProxy(latched, *proxy, peer_.id);
+    latched.Set(proxy->lease.ttl_ns, latched.header().cluster.lease_ns.load());
+  } else if (proxy->remote.host != peer_.id) {
     Fail(Cause::kInvalid, "two hosts have drawn the same transaction numbers; close every ",
          "connection and the agent of one, which then draws again");
   }
   const VictimKey& key = identity.key;
   const std::uint32_t here = proxy->request_count - proxy->wait_count;
-  session_.Set(proxy->timestamp, key.timestamp);
-  session_.Set(proxy->priority, key.priority);
-  session_.Set(proxy->work, key.work);
-  session_.Set(proxy->restarts, key.restarts);
-  session_.Set(proxy->locks_elsewhere, key.locks - std::min(key.locks, here));
-  session_.Commit();
+  latched.Set(proxy->rank.timestamp, key.timestamp);
+  latched.Set(proxy->rank.priority, key.priority);
+  latched.Set(proxy->rank.work, key.work);
+  latched.Set(proxy->rank.restarts, key.restarts);
+  latched.Set(proxy->remote.locks_elsewhere, key.locks - std::min(key.locks, here));
+  latched.Commit();
   return *proxy;
 }
 
-void Home::SetNode(const Txn& proxy, const wire::Identity& node) {
-  const Txn* leader = node.id != proxy.id ? &MakeProxy(node) : nullptr;
-  const Txn* before = session_.Find(proxy.leader);
+void Home::SetNode(const GraphLatched& latched, const Txn& proxy, const wire::Identity& node) {
+  const Txn* leader = node.id != proxy.id ? &MakeProxy(latched, node) : nullptr;
+  const Txn* before = latched.Find(proxy.graph.leader);
   if (leader == before) return;
   if (leader != nullptr) {
     // News of other regroupings may be on its way, and a leader must have no leader meanwhile.
-    SetLeader(session_, *leader, nullptr);
-    for (const Txn& follower : FollowersOf(session_, proxy)) {
-      SetLeader(session_, follower, leader);
-      session_.Commit();
+    SetLeader(latched, *leader, nullptr);
+    for (const Txn& follower : FollowersOf(latched, proxy)) {
+      SetLeader(latched, follower, leader);
+      latched.Commit();
     }
   }
-  SetLeader(session_, proxy, leader);
-  session_.Commit();
-  if (before != nullptr) EndIfIdle(before->id);
+  SetLeader(latched, proxy, leader);
+  latched.Commit();
+  if (before != nullptr) EndIfIdle(latched, before->id);
 }
 
-void Home::EndIfIdle(TxnId id) {
-  const Txn* proxy = FindProxy(id);
+void Home::EndIfIdle(const GraphLatched& latched, TxnId id) {
+  const Txn* proxy = FindProxy(latched, id);
   if (proxy == nullptr) return void(requests_.erase(id));
-  if (proxy->request_count != 0 || !proxy->followers.empty() || space::IsPrepared(*proxy)) return;
-  ReportNews(*proxy);
-  const TxnId leader = NodeOf(session_, *proxy).id;
+  if (proxy->request_count != 0 || !proxy->graph.followers.empty() || IsPrepared(*proxy)) return;
+  ReportNews(latched, *proxy);
+  const TxnId leader = NodeOf(latched, *proxy).id;
   requests_.erase(id);
-  DoChore(session_, *proxy, table::Chore::kEnd);
-  if (leader != id) EndIfIdle(leader);
+  RunCleanup(latched, *proxy, table::Cleanup::kEnd);
+  if (leader != id) EndIfIdle(latched, leader);
 }
 
-const Request* Home::FindRequest(const Placed& placed) {
-  const Txn* proxy = FindProxy(placed.txn);
+const Request* Home::FindRequest(const GraphLatched& latched, const Placed& placed) {
+  const Txn* proxy = FindProxy(latched, placed.txn);
   if (proxy == nullptr) return nullptr;
-  const table::Key key(session_.header(), placed.site, placed.name);
-  return table::Latched(session_, key.partition.latch, [&]() -> const Request* {
-    const table::Resource* resource = FindResource(session_, key);
+  const table::Key key(latched.header(), placed.site, placed.name);
+  return table::Latched(latched, key.partition.latch, [&]() -> const Request* {
+    const table::Resource* resource = FindResource(latched, key);
     if (resource == nullptr) return nullptr;
-    for (const auto& requests : {Holders(session_, *resource), Waiters(session_, *resource)}) {
+    for (const auto& requests : {Holders(latched, *resource), Waiters(latched, *resource)}) {
       for (const Request& request : requests) {
-        if (request.txn == session_.RefOf(*proxy) && request.mode() == placed.mode &&
+        if (request.txn == latched.RefOf(*proxy) && request.mode() == placed.mode &&
             request.scope == placed.scope && (!IsPermit(placed.mode) || request.id == placed.id)) {
           return &request;
         }
@@ -111,7 +117,7 @@ void Home::CheckAgreement(const wire::Ask& ask) const {
   const table::Settings& settings = session_.header().settings;
   const auto check = [&](std::string_view key, std::string_view ours, std::string_view theirs) {
     if (ours == theirs) return;
-    Fail(Cause::kInvalid, "host ", Quote(space::NameOfHost(session_, kThisHost)), " has ", key,
+    Fail(Cause::kInvalid, "host ", Quote(hosts::NameOfHost(session_, kThisHost)), " has ", key,
          " = ", ours, ", and host ", Quote(peer_.name), " has ", theirs,
          "; give both the same with ", "lock_config()");
   };
@@ -122,67 +128,68 @@ void Home::CheckAgreement(const wire::Ask& ask) const {
   check("victim", word(settings.victim), word(ask.victim));
 }
 
-bool Home::Place(const wire::Ask& ask, const space::LockSpec& lock) {
+bool Home::Place(const GraphLatched& latched, const wire::Ask& ask, const LockSpec& lock) {
   CheckAgreement(ask);
-  CheckUp(session_, lock.site);
-  if (const auto doubt = FindDoubt(session_, lock)) Fail(Cause::kInDoubt, *doubt);
-  if (const Txn* known = FindProxy(ask.txn.id)) {
-    space::RefuseIfPrepared(*known, "ask for more locks");
-    ReportNews(*known);
+  CheckUp(latched, lock.site);
+  if (const auto doubt = twophase::FindDoubt(latched, lock)) Fail(Cause::kInDoubt, *doubt);
+  if (const Txn* known = FindProxy(latched, ask.txn.id)) {
+    twophase::RefuseIfPrepared(*known, "ask for more locks");
+    ReportNews(latched, *known);
   }
-  ReapInTheWay(session_, MakeProxy(ask.txn), lock);
-  const Txn* proxy = FindProxy(ask.txn.id);
+  ReapInTheWay(latched, MakeProxy(latched, ask.txn), lock);
+  const Txn* proxy = FindProxy(latched, ask.txn.id);
   if (proxy == nullptr) Fail(Cause::kSiteDown, "the lease has run out");
-  SetNode(*proxy, ask.node);
-  if (!ask.alone) NodeOf(session_, *proxy).may_block_others = true;
+  SetNode(latched, *proxy, ask.node);
+  if (!ask.alone) NodeOf(latched, *proxy).graph.may_block_others = true;
 
   RequestId& id = placed_.at(ask.request).id;
-  const space::Asked asked = AskAndCheck(
-      session_, *proxy, lock, ask.may_queue ? table::Reach::kQueue : table::Reach::kGrantOnly, &id);
+  const lock::Asked asked = AskAndCheck(
+      latched, *proxy, lock, ask.may_queue ? table::Reach::kQueue : table::Reach::kGrantOnly, &id);
   id = asked.id;
   if (asked.outcome == Outcome::kNeedsTokens) return false;
-  proxy = FindProxy(ask.txn.id);
+  proxy = FindProxy(latched, ask.txn.id);
   if (proxy == nullptr) Fail(Cause::kSiteDown, "the lease has run out");
   Requests& requests = requests_[ask.txn.id];
   if (asked.outcome == Outcome::kGranted) {
     requests.held.insert(ask.request);
-    peer_.Send(wire::Answer{ask.request, asked.token});
+    peer_.Send(wire::AskResult{ask.request, asked.token});
     return true;
   }
   if (asked.outcome == Outcome::kQueued) {
     requests.waiting[ask.request] = asked.id;
-    ReportNews(*proxy);
+    ReportNews(latched, *proxy);
     if (!requests.waiting.contains(ask.request)) return true;
   }
-  const table::Key key(session_.header(), lock.site.id, lock.name);
-  peer_.Send(wire::Answer{.request = ask.request, .detail = DescribeOthers(session_, *proxy, key)});
+  const table::Key key(latched.header(), lock.site.id, lock.name);
+  peer_.Send(
+      wire::AskResult{.request = ask.request, .detail = DescribeOthers(latched, *proxy, key)});
   return true;
 }
 
 void Home::On(const wire::Ask& ask) {
-  protocol::flat::Require(!ask.name.empty() && ask.name.size() <= kMaxNameBytes &&
-                          !placed_.contains(ask.request));
+  flat::Require(!ask.name.empty() && ask.name.size() <= kMaxNameBytes &&
+                !placed_.contains(ask.request));
   // First, so that the origin's Drop clears up after any failure.
   Placed& placed = placed_[ask.request] = {ask.txn.id, kNoSite, ask.name, ask.mode, ask.scope};
   try {
-    const space::LockSpec lock = {ask.name, space::FindOwnSite(session_, ask.site), ask.mode,
-                                  ask.scope};
+    const LockSpec lock = {ask.name, hosts::FindOwnSite(session_, ask.site), ask.mode, ask.scope};
     placed.site = lock.site.id;
     WithRoom(session_, [&] {
-      while (!UnderGraphLatch(session_, [&] { return Place(ask, lock); })) {
+      while (!UnderGraphLatch(
+          session_, [&](const GraphLatched& latched) { return Place(latched, ask, lock); })) {
         ReserveTokens(session_, table::Key(session_.header(), lock.site.id, lock.name).partition);
       }
     });
   } catch (const Error& error) {
     // The asker's own timeout and interrupt mean something else.
     const bool stalled = error.cause() == Cause::kTimeout || error.cause() == Cause::kInterrupted;
-    peer_.Send(wire::Answer{.request = ask.request,
-                            .cause = stalled ? Cause::kSiteDown : error.cause(),
-                            .detail = std::string(error.detail())});
+    peer_.Send(wire::AskResult{.request = ask.request,
+                               .cause = stalled ? Cause::kSiteDown : error.cause(),
+                               .detail = std::string(error.detail())});
   }
 }
 
-void Home::On(const wire::Drop& drop) {
+void Home::On(const GraphLatched& latched, const wire::Drop& drop) {
   const auto entry = placed_.extract(drop.request);
   if (!entry) return;
   const Placed& placed = entry.mapped();
@@ -191,105 +198,105 @@ void Home::On(const wire::Drop& drop) {
     requests->second.waiting.erase(drop.request);
   }
   // A prepared transaction ends whole, by its Fate.
-  const Request* request = FindRequest(placed);
-  if (request != nullptr && !space::IsPrepared(session_[request->txn]))
-    DropRequest(session_, *request);
-  EndIfIdle(placed.txn);
+  const Request* request = FindRequest(latched, placed);
+  if (request != nullptr && !IsPrepared(latched[request->txn])) DropRequest(latched, *request);
+  EndIfIdle(latched, placed.txn);
 }
 
-void Home::On(const wire::Regroup& regroup) {
-  const Txn* proxy = FindProxy(regroup.txn);
+void Home::On(const GraphLatched& latched, const wire::Regroup& regroup) {
+  const Txn* proxy = FindProxy(latched, regroup.txn);
   if (proxy == nullptr) return;
-  SetNode(*proxy, regroup.node);
-  RecheckEveryWait(session_);
+  SetNode(latched, *proxy, regroup.node);
+  deadlock::RecheckEveryWait(latched);
 }
 
-wire::Verdict Home::VerdictOn(const Txn& proxy, Cause cause, std::string detail) {
-  wire::Verdict verdict = {proxy.id, cause, std::move(detail)};
-  if (cause != Cause::kWounded && cause != Cause::kKilled) return verdict;
+wire::AbortNotice Home::NoticeFor(const Txn& proxy, Cause cause, std::string detail) {
+  wire::AbortNotice notice = {proxy.id, cause, std::move(detail)};
+  if (cause != Cause::kWounded && cause != Cause::kKilled) return notice;
   const Requests& requests = requests_[proxy.id];
-  for (const auto& [request, here] : requests.waiting) verdict.requests.push_back(request);
+  for (const auto& [request, here] : requests.waiting) notice.requests.push_back(request);
   for (const RequestId request : requests.held) {
-    if (verdict.requests.size() >= kHoldsInVerdict) break;
-    verdict.requests.push_back(request);
+    if (notice.requests.size() >= kHoldsInNotice) break;
+    notice.requests.push_back(request);
   }
-  return verdict;
+  return notice;
 }
 
-void Home::ReportNews(const Txn& proxy) {
-  if (!proxy.has_news) return;
-  table::ClearNews(session_, proxy);
+void Home::ReportNews(const GraphLatched& latched, const Txn& proxy) {
+  if (!proxy.remote.has_news) return;
+  table::ClearNews(latched, proxy);
   std::unordered_set<RequestId> waits;
-  for (const table::Wait& wait : WaitsOf(session_, proxy)) waits.insert(session_[wait.request].id);
+  for (const table::Wait& wait : WaitsOf(latched, proxy)) waits.insert(latched[wait.request].id);
 
   Requests& requests = requests_[proxy.id];
   std::vector<RequestId> lost;
   std::erase_if(requests.waiting, [&](const auto& entry) {
     if (waits.contains(entry.second)) return false;
-    if (const Request* hold = FindRequest(placed_.at(entry.first))) {
+    if (const Request* hold = FindRequest(latched, placed_.at(entry.first))) {
       requests.held.insert(entry.first);
-      peer_.Send(wire::Answer{entry.first, hold->token});
+      peer_.Send(wire::AskResult{entry.first, hold->token});
     } else {
       lost.push_back(entry.first);
     }
     return true;
   });
 
-  if (proxy.abort_cause != Cause::kNone) {
-    wire::Verdict verdict =
-        VerdictOn(proxy, proxy.abort_cause, ReadBlob(session_, proxy.abort_detail));
-    verdict.requests.insert(verdict.requests.end(), lost.begin(), lost.end());
-    peer_.Send(verdict);
-    WriteBlob(session_, proxy.abort_detail, {});
-    session_.Set(proxy.abort_cause, Cause::kNone);
+  if (proxy.abort.cause != Cause::kNone) {
+    wire::AbortNotice notice =
+        NoticeFor(proxy, proxy.abort.cause, ReadBlob(latched, proxy.abort.detail));
+    notice.requests.insert(notice.requests.end(), lost.begin(), lost.end());
+    peer_.Send(notice);
+    WriteBlob(latched, proxy.abort.detail, {});
+    latched.Set(proxy.abort.cause, Cause::kNone);
   }
-  // Without a verdict, only a holder in doubt ends a wait so.
+  // Without a notice, only a holder in doubt ends a wait so.
   for (const RequestId request : lost) {
     const Placed& placed = placed_.at(request);
-    const space::LockSpec lock = {placed.name, {placed.site}, placed.mode};
-    peer_.Send(wire::Answer{.request = request,
-                            .cause = Cause::kInDoubt,
-                            .detail = FindDoubt(session_, lock, space::Reap::kNo)
-                                          .value_or("its holder was in doubt; ask again")});
+    const LockSpec lock = {placed.name, {placed.site}, placed.mode};
+    peer_.Send(wire::AskResult{.request = request,
+                               .cause = Cause::kInDoubt,
+                               .detail = twophase::FindDoubt(latched, lock, twophase::Reap::kNo)
+                                             .value_or("its holder was in doubt; ask again")});
   }
-  TrimJournal(session_, proxy.refusals, 0, 0);
-  session_.Commit();
+  TrimJournal(latched, proxy.two_phase.refusals, 0, 0);
+  latched.Commit();
 }
 
-void Home::RepeatWound(const Txn& proxy) {
-  wire::Verdict verdict = VerdictOn(proxy, Cause::kWounded,
-                                    Concat("is in the way of an older transaction at host ",
-                                           Quote(space::NameOfHost(session_, kThisHost))));
-  verdict.only_if_waiting = true;
-  peer_.Send(verdict);
+void Home::RepeatWound(const GraphLatched& latched, const Txn& proxy) {
+  wire::AbortNotice notice = NoticeFor(proxy, Cause::kWounded,
+                                       Concat("is in the way of an older transaction at host ",
+                                              Quote(hosts::NameOfHost(latched, kThisHost))));
+  notice.only_if_waiting = true;
+  peer_.Send(notice);
 }
 
-void Home::ReportKept() {
-  for (const Txn& txn : table::NamedTxnsOf(session_, nullptr)) {
-    if (txn.host == peer_.id) peer_.Send(wire::Keeping{txn.id});
+void Home::ReportKept(const GraphLatched& latched) {
+  for (const Txn& txn : table::NamedTxnsOf(latched, nullptr)) {
+    if (txn.remote.host == peer_.id) peer_.Send(wire::Keeping{txn.id});
   }
 }
 
 void Home::Prepare(TxnId id, std::string_view note) {
-  const std::string name = UnderGraphLatch(session_, [&] {
-    const Txn* proxy = FindProxy(id);
+  const std::string name = UnderGraphLatch(session_, [&](const GraphLatched& latched) {
+    const Txn* proxy = FindProxy(latched, id);
     if (proxy == nullptr) Fail(Cause::kLeaseLost, "its locks at another host are gone");
-    return std::string(space::IsPrepared(*proxy) ? "" : proxy->name.view());
+    return std::string(IsPrepared(*proxy) ? "" : proxy->name.view());
   });
-  if (!name.empty()) PrepareTxn(session_, name, note);
+  if (!name.empty()) twophase::PrepareTxn(session_, name, note);
 }
 
 void Home::On(const wire::Fate& fate) {
-  const std::string name = UnderGraphLatch(session_, [&] {
-    const Txn* proxy = FindProxy(fate.txn);
-    if (proxy == nullptr || !space::IsPrepared(*proxy)) return std::string();
-    if (!fate.ended && proxy->ttl_ns != 0) LetGo(session_, *proxy);
+  const std::string name = UnderGraphLatch(session_, [&](const GraphLatched& latched) {
+    const Txn* proxy = FindProxy(latched, fate.txn);
+    if (proxy == nullptr || !IsPrepared(*proxy)) return std::string();
+    if (!fate.ended && proxy->lease.ttl_ns != 0) twophase::LetGo(latched, *proxy);
     return std::string(fate.ended ? proxy->name.view() : "");
   });
   if (name.empty()) return;
   try {
-    ResolvePrepared(session_, fate.txn, name,
-                    fate.committed ? space::Resolution::kCommit : space::Resolution::kRollback);
+    twophase::ResolvePrepared(
+        session_, fate.txn, name,
+        fate.committed ? twophase::Resolution::kCommit : twophase::Resolution::kRollback);
   } catch (const Error& error) {
     // Someone here has just resolved it.
     if (error.cause() != Cause::kInvalid) throw;

@@ -10,6 +10,7 @@
 #include <unordered_map>
 
 #include "cluster/peer.h"
+#include "lock/graph_latched.h"
 
 namespace lockgraph::cluster {
 
@@ -17,20 +18,18 @@ class Home {
  public:
   explicit Home(Peer& peer) : peer_(peer), session_(peer.session) {}
 
-  // No latch may be held in these.
   void On(const wire::Ask& ask);
   void On(const wire::Fate& fate);
   void Prepare(TxnId id, std::string_view note);
 
-  // These need the graph latch.
-  void On(const wire::Drop& drop);
-  void On(const wire::Regroup& regroup);
+  void On(const GraphLatched& latched, const wire::Drop& drop);
+  void On(const GraphLatched& latched, const wire::Regroup& regroup);
   // Tells the origin of the proxy's grants, refusals and abort.
-  void ReportNews(const Txn& proxy);
+  void ReportNews(const GraphLatched& latched, const Txn& proxy);
   // A wounded connection keeps its holds, and may since have begun to wait at another host.
-  void RepeatWound(const Txn& proxy);
+  void RepeatWound(const GraphLatched& latched, const Txn& proxy);
   // For a new channel: asks after the prepared transactions of earlier ones.
-  void ReportKept();
+  void ReportKept(const GraphLatched& latched);
 
  private:
   struct Placed {
@@ -50,14 +49,14 @@ class Home {
   };
 
   // Returns false where tokens must be reserved first.
-  bool Place(const wire::Ask& ask, const space::LockSpec& lock);
+  bool Place(const GraphLatched& latched, const wire::Ask& ask, const LockSpec& lock);
   void CheckAgreement(const wire::Ask& ask) const;
-  const Txn* FindProxy(TxnId id);
-  const Txn& MakeProxy(const wire::Identity& identity);
-  void SetNode(const Txn& proxy, const wire::Identity& node);
-  void EndIfIdle(TxnId id);
-  const Request* FindRequest(const Placed& placed);
-  wire::Verdict VerdictOn(const Txn& proxy, Cause cause, std::string detail);
+  const Txn* FindProxy(const GraphLatched& latched, TxnId id);
+  const Txn& MakeProxy(const GraphLatched& latched, const wire::Identity& identity);
+  void SetNode(const GraphLatched& latched, const Txn& proxy, const wire::Identity& node);
+  void EndIfIdle(const GraphLatched& latched, TxnId id);
+  const Request* FindRequest(const GraphLatched& latched, const Placed& placed);
+  wire::AbortNotice NoticeFor(const Txn& proxy, Cause cause, std::string detail);
 
   Peer& peer_;
   Session& session_;

@@ -1,30 +1,34 @@
 #include "cluster/link.h"
 
+#include "cluster/serving.h"
+#include "core/flat.h"
+#include "deadlock/agent_memory.h"
+#include "dining/remote_conflicts.h"
+#include "dining/remote_edges.h"
+#include "dining/seats.h"
+#include "hosts/hosts.h"
+#include "lock/graph_latch.h"
+#include "lock/holds.h"
+#include "lock/sites.h"
+#include "messaging/mailbox.h"
 #include "protocol/codec.h"
-#include "protocol/flat.h"
 #include "protocol/renumber.h"
-#include "space/cluster_picture.h"
-#include "space/cross_site.h"
-#include "space/far_dining.h"
-#include "space/holds.h"
-#include "space/in_doubt.h"
-#include "space/mailbox.h"
-#include "space/prepared.h"
-#include "space/seats.h"
-#include "space/sites.h"
+#include "space/cluster_snapshot.h"
+#include "space/snapshot.h"
 #include "table/txns.h"
+#include "twophase/prepared.h"
+#include "twophase/prepared_store.h"
 
 namespace lockgraph::cluster {
 namespace {
 
 constexpr std::size_t kMaxForeignNames = 100'000;
 
-// Needs the graph latch.
-void AddNames(Session& session, wire::Mail& mail) {
-  const auto& foreign = session.agent->foreign_names;
+void AddNames(const GraphLatched& latched, wire::Mail& mail) {
+  const auto& foreign = deadlock::MemoryOf(latched).foreign_names;
   ForEachNode(protocol::Decode({mail.kind, mail.source, mail.target, mail.bytes}), [&](TxnId node) {
-    if (const Txn* txn = table::FindTxn(session, node)) {
-      mail.names.try_emplace(node, space::QualifiedName(session, *txn));
+    if (const Txn* txn = table::FindTxn(latched, node)) {
+      mail.names.try_emplace(node, hosts::QualifiedName(latched, *txn));
     } else if (const auto known = foreign.find(node); known != foreign.end()) {
       mail.names.insert(*known);
     }
@@ -34,38 +38,38 @@ void AddNames(Session& session, wire::Mail& mail) {
 }  // namespace
 
 Link::Link(Session& session, HostId id, const Services& services)
-    : peer{session, id, space::NameOfHost(session, id),
+    : peer{session, id, hosts::NameOfHost(session, id),
            protocol::Channel(os::RandomBits() | 1, session.header().cluster.lease_ns)},
       services_(services) {
-  UnderGraphLatch(session, [&] {
-    home.ReportKept();
+  UnderGraphLatch(session, [&](const GraphLatched& latched) {
+    home.ReportKept(latched);
     // The last channel may have lost any report.
-    for (const table::FarEdge& edge : FarEdges(session)) {
-      if (edge.host == id) NoteNews(session, edge);
+    for (const table::RemoteEdge& edge : RemoteEdges(latched)) {
+      if (edge.host == id) NoteNews(latched, edge);
       session.Commit();
     }
   });
 }
 
 Link::~Link() {
-  peer.record().trust_until_ns = 0;
+  peer.record().lease_until_ns = 0;
   ++peer.record().breaks;
 }
 
 void Link::OnFrame(const wire::Frame& frame) {
   const table::Header& header = session_.header();
   // Under the latch, so that a lease which anyone has seen run out is never extended.
-  const bool accepted = UnderGraphLatch(session_, [&] {
+  const bool accepted = UnderGraphLatch(session_, [&](const GraphLatched& /*latched*/) {
     if (!peer.channel.Accept(frame, os::BootNs())) return false;
     session_.Set(header.lease_horizon_ns,
                  std::max(header.lease_horizon_ns, os::DeadlineAfter(header.cluster.lease_ns)));
     session_.Commit();
     peer.record().keep_until_ns = peer.channel.keep_until_ns();
-    peer.record().trust_until_ns = peer.channel.trust_until_ns();
+    peer.record().lease_until_ns = peer.channel.lease_until_ns();
     return true;
   });
   if (!accepted) return;
-  space::WitnessTimestamp(header, frame.newest_timestamp);
+  WitnessTimestamp(header, frame.newest_timestamp);
   while (const auto bytes = peer.channel.TakeLetter()) {
     try {
       Dispatch(wire::DecodeLetter(*bytes));
@@ -81,10 +85,10 @@ void Link::Dispatch(const wire::Letter& letter) {
       [&]<typename Body>(const Body& body) {
         if constexpr (std::is_same_v<Body, wire::Ask> || std::is_same_v<Body, wire::Fate>) {
           home.On(body);
-        } else if constexpr (requires { home.On(body); }) {
-          UnderGraphLatch(session_, [&] { home.On(body); });
-        } else if constexpr (requires { origin.On(body); }) {
-          UnderGraphLatch(session_, [&] { origin.On(body); });
+        } else if constexpr (requires(const GraphLatched& latched) { home.On(latched, body); }) {
+          UnderGraphLatch(session_, [&](const GraphLatched& latched) { home.On(latched, body); });
+        } else if constexpr (requires(const GraphLatched& latched) { origin.On(latched, body); }) {
+          UnderGraphLatch(session_, [&](const GraphLatched& latched) { origin.On(latched, body); });
         } else {
           On(body);
         }
@@ -92,11 +96,11 @@ void Link::Dispatch(const wire::Letter& letter) {
       letter);
 }
 
-void Link::Send(const space::Posted& errand) {
-  if (const auto* mail = std::get_if<wire::Mail>(&errand.letter)) {
+void Link::Send(const hosts::Posted& posted) {
+  if (const auto* mail = std::get_if<wire::Mail>(&posted.letter)) {
     wire::Mail named = *mail;
     try {
-      UnderGraphLatch(session_, [&] { AddNames(session_, named); });
+      UnderGraphLatch(session_, [&](const GraphLatched& latched) { AddNames(latched, named); });
     } catch (const Error& error) {
       // It was made from another host's nonsense, which must not cost every channel.
       if (error.cause() == Cause::kInvalid) return;
@@ -104,19 +108,21 @@ void Link::Send(const space::Posted& errand) {
     }
     return peer.Send(named);
   }
-  if (const auto* question = std::get_if<wire::Question>(&errand.letter)) {
-    askers_[question->id] = errand.sender;
+  if (const auto* question = std::get_if<wire::Question>(&posted.letter)) {
+    askers_[question->id] = posted.sender;
     origin.ReportFates();
     if (question->topic == wire::Topic::kPrepare) {
-      UnderGraphLatch(session_, [&] { origin.ExpectPrepare(question->txn); });
+      UnderGraphLatch(session_, [&](const GraphLatched& latched) {
+        origin.ExpectPrepare(latched, question->txn);
+      });
     }
   }
-  peer.Send(errand.letter);
+  peer.Send(posted.letter);
 }
 
 void Link::On(const wire::SiteList& list) {
   their_sites_.clear();
-  for (const wire::SiteList::Site& site : list.sites) their_sites_[site.id] = site;
+  for (const wire::SiteList::Entry& site : list.sites) their_sites_[site.id] = site;
   AdoptTheirSites();
 }
 
@@ -138,7 +144,7 @@ void Link::AdoptTheirSites() {
   }
   std::map<std::string, bool> adopted;
   for (const table::Site& site : session_.header().sites) {
-    if (!space::IsNamedSite(site) || site.host != peer.id) continue;
+    if (!lock::IsNamedSite(site) || site.host != peer.id) continue;
     adopted.emplace(site.name.view(), site.up_there);
   }
   retry_sites_ns_ = adopted == own ? os::kForeverNs : os::DeadlineAfter(os::kSecondNs);
@@ -147,16 +153,16 @@ void Link::AdoptTheirSites() {
 SiteId Link::OurNumber(SiteId theirs) const {
   const auto found = their_sites_.find(theirs);
   if (found == their_sites_.end()) return kNoSite;
-  const wire::SiteList::Site& site = found->second;
-  const HostId host = space::FindHost(session_, site.host);
-  if (host == kThisHost && site.host != space::NameOfHost(session_, kThisHost)) return kNoSite;
+  const wire::SiteList::Entry& site = found->second;
+  const HostId host = hosts::FindHost(session_, site.host);
+  if (host == kThisHost && site.host != hosts::NameOfHost(session_, kThisHost)) return kNoSite;
   if (site.name == "local") return host == kThisHost ? kLocalSite : HostAt(session_, host).gateway;
-  const SiteId ours = space::LookUpSite(session_, site.name);
-  return ours != kNoSite && space::SiteAt(session_, ours).host == host ? ours : kNoSite;
+  const SiteId ours = lock::LookUpSite(session_, site.name);
+  return ours != kNoSite && lock::SiteAt(session_, ours).host == host ? ours : kNoSite;
 }
 
 void Link::On(const wire::Mail& mail) {
-  protocol::flat::Require(IsDetectorKind(mail.kind));
+  flat::Require(IsDetectorKind(mail.kind));
   bool known = true;
   const auto renumber = [&](SiteId theirs) {
     const SiteId ours = OurNumber(theirs);
@@ -169,29 +175,33 @@ void Link::On(const wire::Mail& mail) {
   RenumberSites(message, renumber);
   envelope = Encode(message);
   // A later round makes up for it, once the site is known.
-  if (!known || space::IsRemote(session_, envelope.target)) return;
-  auto& foreign = session_.agent->foreign_names;
+  if (!known || hosts::IsRemote(session_, envelope.target)) return;
+  auto& foreign = deadlock::MemoryOf(session_).foreign_names;
   if (foreign.size() > kMaxForeignNames) foreign.clear();
   for (const auto& [node, name] : mail.names) foreign[node] = name;
-  UnderGraphLatch(session_, [&] { space::Accept(session_, envelope); });
+  UnderGraphLatch(session_,
+                  [&](const GraphLatched& latched) { messaging::Accept(latched, envelope); });
 }
 
-void Link::On(const wire::Edge& report) {
-  const auto answer = AtTable(session_, [&] { return HearFarEdge(session_, peer.id, report); });
+void Link::On(const wire::EdgeReport& report) {
+  const auto answer = dining::AtTable(session_, [&](const GraphLatched& latched) {
+    return dining::HearRemoteEdge(latched, peer.id, report);
+  });
   if (answer) peer.Send(*answer);
 }
 
 void Link::Resolve(const wire::Question& question) {
-  const std::string name = UnderGraphLatch(session_, [&] {
-    const Txn* txn = table::FindTxn(session_, question.txn);
-    if (txn == nullptr || space::IsProxy(*txn) || !space::IsPrepared(*txn)) {
-      Fail(Cause::kInvalid, "its host ", Quote(space::NameOfHost(session_, kThisHost)),
+  const std::string name = UnderGraphLatch(session_, [&](const GraphLatched& latched) {
+    const Txn* txn = table::FindTxn(latched, question.txn);
+    if (txn == nullptr || hosts::IsProxy(*txn) || !IsPrepared(*txn)) {
+      Fail(Cause::kInvalid, "its host ", Quote(hosts::NameOfHost(session_, kThisHost)),
            " has ended that transaction already, or has not finished preparing it");
     }
     return std::string(txn->name.view());
   });
-  ResolvePrepared(session_, question.txn, name,
-                  question.number == 1 ? space::Resolution::kCommit : space::Resolution::kRollback);
+  twophase::ResolvePrepared(
+      session_, question.txn, name,
+      question.number == 1 ? twophase::Resolution::kCommit : twophase::Resolution::kRollback);
 }
 
 wire::Reply Link::ReplyTo(const wire::Question& question) {
@@ -200,15 +210,15 @@ wire::Reply Link::ReplyTo(const wire::Question& question) {
     case wire::Topic::kNothing:
       break;
     case wire::Topic::kClaim:
-      if (const SiteId site = space::LookUpSite(session_, question.site);
-          site != kNoSite ? space::SiteAt(session_, site).host != peer.id
+      if (const SiteId site = lock::LookUpSite(session_, question.site);
+          site != kNoSite ? lock::SiteAt(session_, site).host != peer.id
                           : services_.is_claiming(question.site)) {
-        space::FailSiteTaken(session_, question.site);
+        hosts::FailSiteTaken(session_, question.site);
       }
       break;
     case wire::Topic::kCheck:
       reply.number = IsStanding(session_, question.text,
-                                space::FindOwnSite(session_, question.site), question.number);
+                                hosts::FindOwnSite(session_, question.site), question.number);
       break;
     case wire::Topic::kPrepare:
       home.Prepare(question.txn, question.text);
@@ -216,11 +226,11 @@ wire::Reply Link::ReplyTo(const wire::Question& question) {
     case wire::Topic::kResolve:
       Resolve(question);
       break;
-    case wire::Topic::kPicture:
-      reply.bytes = PackOwnPicture(session_, static_cast<space::Parts>(question.number));
+    case wire::Topic::kSnapshot:
+      reply.bytes = space::PackOwnSnapshot(session_, static_cast<space::Parts>(question.number));
       break;
     case wire::Topic::kSeat:
-      AnswerWhereSeated(session_, question.text, reply);
+      dining::AnswerWhereSeated(session_, question.text, reply);
       break;
   }
   return reply;
@@ -243,7 +253,9 @@ void Link::SendReplies() {
 
 void Link::On(const wire::Reply& reply) {
   if (const auto asker = askers_.extract(reply.id)) {
-    UnderGraphLatch(session_, [&] { HandOverReply(session_, asker.mapped(), reply); });
+    UnderGraphLatch(session_, [&](const GraphLatched& latched) {
+      hosts::HandOverReply(latched, asker.mapped(), reply);
+    });
   }
 }
 

@@ -8,6 +8,8 @@
 #include "cluster/home.h"
 #include "cluster/origin.h"
 #include "cluster/peer.h"
+#include "hosts/outbox.h"
+#include "lock/session.h"
 
 namespace lockgraph::cluster {
 
@@ -22,13 +24,13 @@ struct Services {
 class Link {
  public:
   Link(Session& session, HostId id, const Services& services);
-  // The other host's locks here stay until its lease runs out. Ours there are no longer trusted.
+  // The other host's locks here stay until its lease runs out. Ours there lose their lease at once.
   ~Link();
   Link(const Link&) = delete;
   Link& operator=(const Link&) = delete;
 
   void OnFrame(const wire::Frame& frame);
-  void Send(const space::Posted& errand);
+  void Send(const hosts::Posted& posted);
   // They wait, so that what the letters before a question brought about goes ahead of its reply.
   void SendReplies();
   // Call now and then. A site may have been in use when the other host removed it, or still a third
@@ -42,7 +44,7 @@ class Link {
  private:
   void On(const wire::SiteList& list);
   void On(const wire::Mail& mail);
-  void On(const wire::Edge& report);
+  void On(const wire::EdgeReport& report);
   void On(const wire::Search& search) { services_.search(peer.id, search); }
   void On(const wire::Question& question);
   void On(const wire::Reply& reply);
@@ -55,7 +57,7 @@ class Link {
 
   Session& session_ = peer.session;
   const Services& services_;
-  std::map<SiteId, wire::SiteList::Site> their_sites_;
+  std::map<SiteId, wire::SiteList::Entry> their_sites_;
   std::int64_t retry_sites_ns_ = os::kForeverNs;
   // Who asked each question that has no reply yet.
   std::map<std::int64_t, TxnId> askers_;

@@ -1,13 +1,14 @@
 #include "cluster/origin.h"
 
-#include "space/endings.h"
-#include "space/in_doubt.h"
-#include "space/prepared_store.h"
-#include "space/reaper.h"
-#include "space/remote.h"
-#include "space/sites.h"
+#include "durable/durable_file.h"
+#include "lock/endings.h"
+#include "lock/graph_latch.h"
+#include "lock/reaper.h"
+#include "lock/sites.h"
+#include "remote/requests.h"
 #include "table/blob.h"
 #include "table/txns.h"
+#include "twophase/prepared_store.h"
 
 namespace lockgraph::cluster {
 namespace {
@@ -15,126 +16,129 @@ namespace {
 wire::Identity IdentityOf(const Txn& txn) {
   return {txn.id,
           std::string(txn.name.view()),
-          {txn.timestamp, txn.priority, table::WorkOf(txn), txn.request_count - txn.wait_count,
-           txn.restarts}};
+          {txn.rank.timestamp, txn.rank.priority, table::WorkOf(txn),
+           txn.request_count - txn.wait_count, txn.rank.restarts}};
 }
 
-bool Waits(Session& session, const Txn& node) {
+bool Waits(const GraphLatched& latched, const Txn& node) {
   bool waits = false;
-  ForEachWaitOfNode(session, node, [&](const Request& /*wait*/) { waits = true; });
+  ForEachWaitOfNode(latched, node, [&](const Request& /*wait*/) { waits = true; });
   return waits;
 }
 
 }  // namespace
 
-void Origin::Forward(const table::Mirror& mirror) {
+void Origin::Forward(const GraphLatched& latched, const table::Mirror& mirror) {
   if (mirror.request) {
-    if (mirror.is_of_host) Ask(mirror);
+    if (mirror.is_of_host) Ask(latched, mirror);
   } else if (const auto asked = asked_.extract(mirror.id)) {
     if (--askers_[asked.mapped().txn].requests == 0) askers_.erase(asked.mapped().txn);
     peer_.Send(wire::Drop{mirror.id});
   }
 }
 
-void Origin::Ask(const table::Mirror& mirror) {
-  const Request& request = session_[mirror.request];
-  const table::Resource& resource = session_[request.resource];
-  const Txn& txn = session_[request.txn];
-  const Txn& node = NodeOf(session_, txn);
-  const table::Settings& settings = session_.header().settings;
-  asked_[mirror.id] = {session_.RefOf(mirror), txn.id};
+void Origin::Ask(const GraphLatched& latched, const table::Mirror& mirror) {
+  const Request& request = latched[mirror.request];
+  const table::Resource& resource = latched[request.resource];
+  const Txn& txn = latched[request.txn];
+  const Txn& node = NodeOf(latched, txn);
+  const table::Settings& settings = latched.header().settings;
+  asked_[mirror.id] = {latched.RefOf(mirror), txn.id};
   askers_[txn.id] = {node.id, askers_[txn.id].requests + 1};
-  const bool alone =
-      node.kind == table::TxnKind::kConnection && node.followers.empty() && node.request_count == 1;
+  const bool alone = node.kind == table::TxnKind::kConnection && node.graph.followers.empty() &&
+                     node.request_count == 1;
   peer_.Send(wire::Ask{mirror.id, IdentityOf(txn), IdentityOf(node),
-                       std::string(space::SiteName(session_, resource.site)),
+                       std::string(lock::SiteName(latched, resource.site)),
                        std::string(resource.name()), request.mode(), request.scope,
                        mirror.may_queue, alone, settings.method, settings.victim});
 }
 
-const Request* Origin::FindRequest(RequestId id) {
+const Request* Origin::FindRequest(const GraphLatched& latched, RequestId id) {
   const auto found = asked_.find(id);
   if (found == asked_.end()) return nullptr;
-  const table::Mirror& mirror = session_[found->second.mirror];
-  return mirror.is_of_host ? session_.Find(mirror.request) : nullptr;
+  const table::Mirror& mirror = latched[found->second.mirror];
+  return mirror.is_of_host ? latched.Find(mirror.request) : nullptr;
 }
 
-void Origin::On(const wire::Answer& answer) {
-  const Request* request = FindRequest(answer.request);
+void Origin::On(const GraphLatched& latched, const wire::AskResult& answer) {
+  const Request* request = FindRequest(latched, answer.request);
   if (request == nullptr || !request->wait) return;
   if (answer.cause != Cause::kNone) {
-    return space::RefuseElsewhere(session_, *request, answer.cause, Printable(answer.detail));
+    return remote::RefuseElsewhere(latched, *request, answer.cause, Printable(answer.detail));
   }
   if (answer.token > 0) {
     // The home's first answer is awaited however short the timeout is.
-    if (session_[request->mirror].answered && table::GiveUpIfOverdue(session_, *request)) {
-      space::ReapIfGone(session_, session_[request->txn]);
+    if (latched[request->mirror].answered && table::GiveUpIfOverdue(latched, *request)) {
+      lock::ReapIfGone(latched, latched[request->txn]);
       return;
     }
-    const table::Partition& partition = PartitionOf(session_.header(), session_[request->resource]);
-    return table::Latched(session_, partition.latch,
-                          [&] { table::Grant(session_, *request, answer.token); });
+    const table::Partition& partition = PartitionOf(latched.header(), latched[request->resource]);
+    return table::Latched(latched, partition.latch,
+                          [&] { table::Grant(latched, *request, answer.token); });
   }
-  const table::Mirror& mirror = session_[request->mirror];
-  table::IfRoom(session_, [&] { WriteBlob(session_, mirror.detail, Printable(answer.detail)); });
-  session_.Set(mirror.answered, true);
-  session_.Commit();
-  if (const auto* sleeper = session_.Find(session_[request->txn].sleeper)) session_.Ring(*sleeper);
+  const table::Mirror& mirror = latched[request->mirror];
+  table::IfRoom(latched, [&] { WriteBlob(latched, mirror.detail, Printable(answer.detail)); });
+  latched.Set(mirror.answered, true);
+  latched.Commit();
+  if (const auto* sleeper = latched.Find(latched[request->txn].sleeper)) latched.Wake(*sleeper);
 }
 
-void Origin::On(const wire::Verdict& verdict) {
-  const Txn* txn = table::FindTxn(session_, verdict.txn);
+void Origin::On(const GraphLatched& latched, const wire::AbortNotice& notice) {
+  const Txn* txn = table::FindTxn(latched, notice.txn);
   const auto is_its = [&](RequestId id) {
-    const Request* request = FindRequest(id);
-    return request != nullptr && &session_[request->txn] == txn;
+    const Request* request = FindRequest(latched, id);
+    return request != nullptr && &latched[request->txn] == txn;
   };
-  if (!IsAbort(verdict.cause) || std::ranges::none_of(verdict.requests, is_its)) return;
-  const std::string detail = Printable(verdict.detail);
-  if (!verdict.only_if_waiting) Abort(session_, *txn, verdict.cause, detail);
+  if (!IsAbort(notice.cause) || std::ranges::none_of(notice.requests, is_its)) return;
+  const std::string detail = Printable(notice.detail);
+  if (!notice.only_if_waiting) Abort(latched, *txn, notice.cause, detail);
   // No part of a wounded node may go on waiting.
-  const Txn& node = NodeOf(session_, *txn);
-  if (verdict.cause != Cause::kWounded || !Waits(session_, node)) return;
-  for (const Txn& follower : FollowersOf(session_, node)) {
-    if (!follower.waits.empty()) Abort(session_, follower, verdict.cause, detail);
+  const Txn& node = NodeOf(latched, *txn);
+  if (notice.cause != Cause::kWounded || !Waits(latched, node)) return;
+  for (const Txn& follower : FollowersOf(latched, node)) {
+    if (!follower.waits.empty()) Abort(latched, follower, notice.cause, detail);
   }
-  if (!node.waits.empty()) Abort(session_, node, verdict.cause, detail);
+  if (!node.waits.empty()) Abort(latched, node, notice.cause, detail);
 }
 
-void Origin::On(const wire::Keeping& keeping) { watched_.try_emplace(keeping.txn); }
-
-void Origin::ExpectPrepare(TxnId id) {
-  if (const Txn* txn = table::FindTxn(session_, id)) watched_[id] = {txn->restarts};
+void Origin::On(const GraphLatched& /*latched*/, const wire::Keeping& keeping) {
+  watched_.try_emplace(keeping.txn);
 }
 
-void Origin::ReportRegrouped() {
+void Origin::ExpectPrepare(const GraphLatched& latched, TxnId id) {
+  if (const Txn* txn = table::FindTxn(latched, id)) watched_[id] = {txn->rank.restarts};
+}
+
+void Origin::ReportRegrouped(const GraphLatched& latched) {
   for (auto& [id, asker] : askers_) {
-    const Txn* txn = table::FindTxn(session_, id);
-    if (txn == nullptr || NodeOf(session_, *txn).id == asker.node) continue;
-    asker.node = NodeOf(session_, *txn).id;
-    peer_.Send(wire::Regroup{id, IdentityOf(NodeOf(session_, *txn))});
+    const Txn* txn = table::FindTxn(latched, id);
+    if (txn == nullptr || NodeOf(latched, *txn).id == asker.node) continue;
+    asker.node = NodeOf(latched, *txn).id;
+    peer_.Send(wire::Regroup{id, IdentityOf(NodeOf(latched, *txn))});
   }
 }
 
 void Origin::ReportFates() {
   if (watched_.empty()) return;
   std::vector<TxnId> ended;
-  UnderGraphLatch(session_, [&] {
+  UnderGraphLatch(session_, [&](const GraphLatched& latched) {
     for (auto& [id, watched] : watched_) {
-      const Txn* txn = table::FindTxn(session_, id);
-      if (txn != nullptr && space::IsPrepared(*txn)) {
-        if (txn->phase == table::Phase::kInDoubt && !std::exchange(watched.told_of_doubt, true)) {
+      const Txn* txn = table::FindTxn(latched, id);
+      if (txn != nullptr && IsPrepared(*txn)) {
+        if (txn->two_phase.phase == table::Phase::kInDoubt &&
+            !std::exchange(watched.reported_doubt, true)) {
           peer_.Send(wire::Fate{id});
         }
-      } else if (txn == nullptr || txn->abort_cause != Cause::kNone ||
-                 watched.preparing_at_restarts != txn->restarts) {
+      } else if (txn == nullptr || txn->abort.cause != Cause::kNone ||
+                 watched.preparing_at_restarts != txn->rank.restarts) {
         ended.push_back(id);
       }
     }
   });
   if (ended.empty()) return;
-  const space::Durable durable(session_.space->database(), session_.interrupted());
+  const durable::Durable durable(session_.space->database(), session_.interrupted());
   for (const TxnId id : ended) {
-    peer_.Send(wire::Fate{id, true, WasCommitted(durable, id)});
+    peer_.Send(wire::Fate{id, true, twophase::WasCommitted(durable, id)});
     watched_.erase(id);
   }
 }

@@ -2,16 +2,11 @@
 
 #include <string>
 
+#include "lock/session.h"
 #include "protocol/channel.h"
-#include "space/errands.h"
-#include "space/hosts.h"
+#include "table/mirrors.h"
 
 namespace lockgraph::cluster {
-
-namespace wire = protocol::wire;
-using space::Session;
-using table::Request;
-using table::Txn;
 
 // Another host, for as long as one channel to it lasts.
 struct Peer {

@@ -1,6 +1,9 @@
 #include "cluster/roster.h"
 
-#include "space/sites.h"
+#include "cluster/serving.h"
+#include "hosts/hosts.h"
+#include "lock/graph_latch.h"
+#include "lock/sites.h"
 
 namespace lockgraph::cluster {
 
@@ -9,7 +12,7 @@ Roster::Roster(Session& session, std::string host, std::uint64_t space)
 
 const wire::Hello& Roster::Greeting() {
   me_.sites.clear();
-  for (const wire::SiteList::Site& site : ListSites(session_).sites) {
+  for (const wire::SiteList::Entry& site : ListSites(session_).sites) {
     if (site.host == me_.host && site.name != "local") me_.sites.push_back(site.name);
   }
   return me_;
@@ -23,8 +26,8 @@ bool Roster::Precedes(const wire::Hello& other) const {
 std::optional<std::string> Roster::RivalClaim(const wire::Hello& other) {
   if (other.host == me_.host) return Concat("another agent is host ", Quote(me_.host), " already");
   for (const std::string& name : other.sites) {
-    const SiteId site = space::LookUpSite(session_, name);
-    if (site != kNoSite && !space::IsRemote(session_, site)) {
+    const SiteId site = lock::LookUpSite(session_, name);
+    if (site != kNoSite && !hosts::IsRemote(session_, site)) {
       return Concat("site ", Quote(name), " lives on host ", Quote(me_.host),
                     " already; remove it from this database with lock_remove_site()");
     }
@@ -33,7 +36,7 @@ std::optional<std::string> Roster::RivalClaim(const wire::Hello& other) {
 }
 
 bool Roster::IsImpostor(const wire::Hello& other) {
-  const HostId host = space::FindHost(session_, other.host);
+  const HostId host = hosts::FindHost(session_, other.host);
   return host != kThisHost && HostAt(session_, host).space != other.space &&
          IsHostInUse(session_, host);
 }
@@ -47,9 +50,9 @@ std::optional<std::string> Roster::ObjectionTo(const wire::Hello& other) {
                   "; to replace that, remove its sites and resolve its transactions on each host");
   }
   for (const std::string& name : other.sites) {
-    const SiteId site = space::LookUpSite(session_, name);
+    const SiteId site = lock::LookUpSite(session_, name);
     if (site == kNoSite) continue;
-    const std::string owner = space::NameOfHost(session_, space::SiteAt(session_, site).host);
+    const std::string owner = hosts::NameOfHost(session_, lock::SiteAt(session_, site).host);
     if (owner == other.host) continue;
     return Concat("site ", Quote(name), " lives on host ", Quote(owner), ", as host ",
                   Quote(me_.host), " knows; lock_remove_site() there forgets a lost host's site");
@@ -81,12 +84,12 @@ void Roster::Restamp() {
 
 wire::SiteList ListSites(Session& session) {
   wire::SiteList list;
-  UnderGraphLatch(session, [&] {
+  UnderGraphLatch(session, [&](const GraphLatched& /*latched*/) {
     for (SiteId id = 0; id < kMaxSites; ++id) {
-      const table::Site& site = space::SiteAt(session, id);
+      const table::Site& site = lock::SiteAt(session, id);
       if (site.state == table::SiteState::kAbsent) continue;
-      list.sites.push_back({id, space::NameOfHost(session, site.host),
-                            std::string(space::IsNamedSite(site) ? site.name.view() : "local"),
+      list.sites.push_back({id, hosts::NameOfHost(session, site.host),
+                            std::string(lock::IsNamedSite(site) ? site.name.view() : "local"),
                             site.state == table::SiteState::kUp});
     }
   });

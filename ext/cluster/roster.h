@@ -1,12 +1,13 @@
 #pragma once
 
-// Who is in the cluster, and who may have which name. No latch may be held in these.
+// Who is in the cluster, and who may have which name.
 
 #include <map>
 #include <optional>
 #include <string>
 
 #include "cluster/peer.h"
+#include "lock/session.h"
 
 namespace lockgraph::cluster {
 

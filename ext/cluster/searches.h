@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "cluster/peer.h"
+#include "lock/graph_latched.h"
 
 namespace lockgraph::cluster {
 
@@ -22,7 +23,7 @@ class Searches {
   void Tick();
 
  private:
-  HostSet HostsToTell(HostId from, TxnId node);
+  HostSet HostsToTell(const GraphLatched& latched, HostId from, TxnId node);
 
   Session& session_;
   Send send_;
@@ -30,7 +31,7 @@ class Searches {
   std::int64_t next_sweep_ns_ = 0;
 };
 
-// The proxies that wound-wait would wound now. Needs the graph latch.
-std::vector<const Txn*> ProxiesInOldersWay(Session& session);
+// The proxies that wound-wait would wound now.
+std::vector<const Txn*> ProxiesInOldersWay(const GraphLatched& latched);
 
 }  // namespace lockgraph::cluster

@@ -57,8 +57,8 @@ struct HalfEdge {
   bool operator==(const HalfEdge&) const = default;
 };
 
-// What a half has agreed with its twin on another host. protocol/pact.h has the rules.
-struct Pact {
+// What a half has agreed with its twin on another host. protocol/handshake.h has the rules.
+struct Handshake {
   // Drawn for each half. The twin's is 0 until it has been heard from.
   std::uint64_t id = 0;
   std::uint64_t their_id = 0;
@@ -74,7 +74,7 @@ struct Pact {
   // The twin has vanished without a goodbye.
   Flag lost = false;
 
-  bool operator==(const Pact&) const = default;
+  bool operator==(const Handshake&) const = default;
 };
 
 }  // namespace lockgraph

@@ -37,7 +37,7 @@ struct Dump {
 // Raises `invalid` wherever a guess could hide a deadlock.
 Dump ReadDump(const NextRow& next_row, const Choice& choice);
 
-// What a picture marks.
+// What a snapshot marks.
 struct Marks {
   explicit Marks(const Dump& dump);
   [[nodiscard]] bool OnCycle(std::size_t node) const { return group[node] != 0; }

@@ -50,9 +50,9 @@ std::vector<std::size_t> CycleSearch::Shortest(std::size_t start,
   // Taking turns makes a fruitless search cost as little as the cheaper direction. Otherwise
   // sparing a long chain link by link would walk it again for each link.
   for (std::size_t steps = 8;; steps *= 4) {
-    const Outcome ahead = Search(start, usable, true, steps);
-    if (ahead == Outcome::kCycle) break;
-    if (ahead == Outcome::kNone || Search(start, usable, false, steps) == Outcome::kNone) return {};
+    const Found ahead = Search(start, usable, true, steps);
+    if (ahead == Found::kCycle) break;
+    if (ahead == Found::kNone || Search(start, usable, false, steps) == Found::kNone) return {};
   }
   std::vector<std::size_t> cycle;
   std::size_t vertex = start;
@@ -64,8 +64,8 @@ std::vector<std::size_t> CycleSearch::Shortest(std::size_t start,
   return cycle;
 }
 
-CycleSearch::Outcome CycleSearch::Search(std::size_t start, std::span<const std::size_t> usable,
-                                         bool forward, std::size_t steps) {
+CycleSearch::Found CycleSearch::Search(std::size_t start, std::span<const std::size_t> usable,
+                                       bool forward, std::size_t steps) {
   ++search_;
   nodes_due_.assign(1, start);
   hubs_due_.clear();
@@ -73,18 +73,18 @@ CycleSearch::Outcome CycleSearch::Search(std::size_t start, std::span<const std:
     const std::size_t vertex = hubs_due_.empty() ? nodes_due_[done++] : hubs_due_.back();
     if (graph_.IsHub(vertex)) hubs_due_.pop_back();
     for (const std::size_t index : forward ? graph_.Out(vertex) : graph_.In(vertex)) {
-      if (steps-- == 0) return Outcome::kOutOfSteps;
+      if (steps-- == 0) return Found::kOutOfSteps;
       const std::size_t next = forward ? graph_.arc(index).blocker : graph_.arc(index).waiter;
       if (marks_[next].search == search_ || graph_.Component(next) != graph_.Component(start) ||
           (!usable.empty() && usable[next] == 0)) {
         continue;
       }
       marks_[next] = {search_, index};
-      if (next == start) return Outcome::kCycle;
+      if (next == start) return Found::kCycle;
       (graph_.IsHub(next) ? hubs_due_ : nodes_due_).push_back(next);
     }
   }
-  return Outcome::kNone;
+  return Found::kNone;
 }
 
 }  // namespace lockgraph::graph

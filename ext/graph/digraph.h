@@ -59,14 +59,14 @@ class CycleSearch {
   std::vector<std::size_t> Shortest(std::size_t start, std::span<const std::size_t> usable = {});
 
  private:
-  enum class Outcome : std::uint8_t { kCycle, kNone, kOutOfSteps };
+  enum class Found : std::uint8_t { kCycle, kNone, kOutOfSteps };
   struct Mark {
     std::size_t search = 0;
     std::size_t arc = 0;
   };
 
-  Outcome Search(std::size_t start, std::span<const std::size_t> usable, bool forward,
-                 std::size_t steps);
+  Found Search(std::size_t start, std::span<const std::size_t> usable, bool forward,
+               std::size_t steps);
 
   const Digraph& graph_;
   std::vector<Mark> marks_;

@@ -34,23 +34,23 @@ class Ranking {
   static constexpr std::size_t kNone = WaitGraph::kAbsent;
 
   // A waiting request with its vertex, or with its queue.
-  struct Place {
+  struct Seat {
     const QueueEntry* entry = nullptr;
     std::size_t index = 0;
   };
   struct Line {
-    std::array<std::vector<Place>, kModeCount> by_mode;
+    std::array<std::vector<Seat>, kModeCount> by_mode;
     // All before these are ranked, so a long queue is not walked again for each waiter.
     std::array<std::size_t, kModeCount> ranked{};
     bool changed = false;
   };
   struct Vertex {
-    std::vector<Place> waits;
+    std::vector<Seat> waits;
     bool on_stack = false;
     std::size_t rank = 0;
     std::size_t seen_by = 0;
   };
-  struct Frame {
+  struct OnStack {
     std::size_t vertex = 0;
     std::size_t arc = 0;
     std::size_t wait = 0;
@@ -60,7 +60,7 @@ class Ranking {
 
   void Visit(std::size_t root) {
     if (vertices_[root].rank != 0) return;
-    std::vector<Frame> stack = {{root}};
+    std::vector<OnStack> stack = {{root}};
     while (!stack.empty()) {
       Vertex& top = vertices_[stack.back().vertex];
       top.on_stack = true;
@@ -76,7 +76,7 @@ class Ranking {
     }
   }
 
-  std::size_t NextHard(Frame& frame) {
+  std::size_t NextHard(OnStack& frame) {
     for (const auto arcs = graph_.Out(frame.vertex); frame.arc < arcs.size(); ++frame.arc) {
       const std::size_t next = graph_.arc(arcs[frame.arc]).blocker;
       const Vertex& blocker = vertices_[next];
@@ -85,7 +85,7 @@ class Ranking {
     return kNone;
   }
 
-  std::size_t NextSoft(Frame& frame) {
+  std::size_t NextSoft(OnStack& frame) {
     const auto& own = vertices_[frame.vertex].waits;
     for (; frame.wait < own.size(); ++frame.wait, frame.mode = 0) {
       const QueueEntry& waiter = *own[frame.wait].entry;

@@ -138,7 +138,7 @@ std::size_t WaitGraph::VertexOf(TxnId node) const {
 std::vector<WaitEdge> WaitGraph::EdgesOf(std::span<const std::size_t> arcs) const {
   std::vector<WaitEdge> edges;
   for (const std::size_t arc : arcs) {
-    const Label& label = labels_[arc];
+    const ArcLabel& label = labels_[arc];
     if (label.wait != nullptr) {
       edges.push_back({.waiter = label.wait->node,
                        .wait = label.wait->id,
@@ -153,7 +153,7 @@ std::vector<WaitEdge> WaitGraph::EdgesOf(std::span<const std::size_t> arcs) cons
   return edges;
 }
 
-void WaitGraph::LinkToEntry(std::size_t from, const Label& label) {
+void WaitGraph::LinkToEntry(std::size_t from, const ArcLabel& label) {
   const std::size_t blocker = VertexOf(label.blocking->node);
   if (blocker == kAbsent) return;
   arcs_.push_back({from, blocker});

@@ -44,7 +44,7 @@ class WaitGraph {
 
  private:
   // An arc out of a hub has no `wait`, and one into a hub no `blocking`.
-  struct Label {
+  struct ArcLabel {
     const QueueEntry* wait = nullptr;
     const QueueEntry* blocking = nullptr;
     SiteId site = kLocalSite;
@@ -53,14 +53,14 @@ class WaitGraph {
 
   void LinkToAll(const Queue& queue, bool hard);
   void LinkThroughHubs(const Queue& queue, bool hard, Mode mode);
-  void LinkToEntry(std::size_t from, const Label& label);
+  void LinkToEntry(std::size_t from, const ArcLabel& label);
   void LinkThroughSemaphore(const Queue& queue);
   void KeepFirstToFinish();
 
   // Sorted by node.
   std::vector<const QueueEntry*> newest_;
   std::vector<std::size_t> parents_;
-  std::vector<Label> labels_;
+  std::vector<ArcLabel> labels_;
   // Only while building.
   std::vector<Arc> arcs_;
   Digraph graph_;

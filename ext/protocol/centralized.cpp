@@ -24,8 +24,8 @@ class Details {
     }
   }
 
-  [[nodiscard]] std::vector<Link> Of(const std::vector<WaitEdge>& edges) const {
-    std::vector<Link> links;
+  [[nodiscard]] std::vector<PathEdge> Of(const std::vector<WaitEdge>& edges) const {
+    std::vector<PathEdge> links;
     links.reserve(edges.size());
     for (const WaitEdge& edge : edges) {
       links.push_back(LinkOf(places_.at({edge.site, edge.wait}),

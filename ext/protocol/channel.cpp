@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "protocol/flat.h"
+#include "core/flat.h"
 
 namespace lockgraph::protocol {
 namespace {
@@ -15,13 +15,13 @@ constexpr std::int64_t kResendAfterNs = 100'000'000;
 constexpr std::int64_t kHeartbeatsInLease = 10;
 
 // The rest of the lease is for the holder to finish what its last check allowed.
-constexpr std::int64_t TrustedPart(std::int64_t lease_ns) { return lease_ns / 4 * 3; }
+constexpr std::int64_t ValidPart(std::int64_t lease_ns) { return lease_ns / 4 * 3; }
 
 }  // namespace
 
 bool Channel::HasLapsed(std::int64_t now_ns) const {
   if (!paired()) return false;
-  const std::int64_t give_up_ns = trust_until_ns_ != 0 ? trust_until_ns_ : paired_ns_ + lease_ns_;
+  const std::int64_t give_up_ns = lease_until_ns_ != 0 ? lease_until_ns_ : paired_ns_ + lease_ns_;
   return closed_ || now_ns >= std::min(keep_until_ns_, give_up_ns);
 }
 
@@ -49,7 +49,7 @@ bool Channel::Accept(const wire::Frame& frame, std::int64_t now_ns) {
     keep_until_ns_ = now_ns + lease_ns_;
   }
   if (frame.echo_ns != 0) {
-    trust_until_ns_ = std::max(trust_until_ns_, frame.echo_ns + TrustedPart(frame.lease_ns));
+    lease_until_ns_ = std::max(lease_until_ns_, frame.echo_ns + ValidPart(frame.lease_ns));
   }
   TakeBytes(frame, now_ns);
   return true;

@@ -4,8 +4,9 @@
 // delivers letters of any size in order and once, and it carries both hosts' leases.
 //
 // Each frame that an end accepts extends how long it keeps the other's locks. The other end learns
-// which frame that was from the echo, and trusts its locks for a shorter time, counted from when it
-// sent that frame. So trust always ends first, whatever the delays, and no clocks are compared.
+// which frame that was from the echo, and relies on its locks for a shorter time, counted from when
+// it sent that frame. So the holder's lease ends first, whatever the delays, and no clocks are
+// compared.
 //
 // An end pairs with one other end, once. After it has lapsed the hosts need two new ends, which
 // ignore every frame of the old ones: a late letter revives nothing.
@@ -48,7 +49,7 @@ class Channel {
   [[nodiscard]] bool HasLapsed(std::int64_t now_ns) const;
   [[nodiscard]] std::int64_t keep_until_ns() const { return keep_until_ns_; }
   // 0 until the other end has paired too.
-  [[nodiscard]] std::int64_t trust_until_ns() const { return trust_until_ns_; }
+  [[nodiscard]] std::int64_t lease_until_ns() const { return lease_until_ns_; }
 
  private:
   void TakeBytes(const wire::Frame& frame, std::int64_t now_ns);
@@ -61,7 +62,7 @@ class Channel {
   std::int64_t heard_ns_ = 0;
   std::int64_t paired_ns_ = 0;
   std::int64_t keep_until_ns_ = 0;
-  std::int64_t trust_until_ns_ = 0;
+  std::int64_t lease_until_ns_ = 0;
   bool closed_ = false;
 
   // Offsets in the outgoing stream. `outgoing_` starts at `dropped_`.

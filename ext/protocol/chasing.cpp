@@ -62,7 +62,7 @@ class LocalSearch {
 
  private:
   // For each mode asked, how far the holders and then the waiters have been gone through.
-  using Progress = std::array<std::size_t, kModeCount>;
+  using Reached = std::array<std::size_t, kModeCount>;
 
   void Expand(std::size_t step, const Place& place) {
     const Queue& queue = *place.queue;
@@ -94,7 +94,7 @@ class LocalSearch {
   Visit& visit_;
   TxnId initiator_;
   std::vector<Step> steps_;
-  std::unordered_map<const Queue*, Progress> progress_;
+  std::unordered_map<const Queue*, Reached> progress_;
   std::optional<Step> closing_;
   std::size_t edges_ = 0;
   bool branched_ = false;
@@ -121,7 +121,7 @@ void Detector::OnTrail(Method method, SiteId source, Trail trail) {
   Visit& visit = VisitOf(trail.round);
   // A site that has forgotten the round must not send it round somebody else's cycle for ever.
   if (visit.nodes.empty()) {
-    for (const Link& link : trail.path) {
+    for (const PathEdge& link : trail.path) {
       if (link.edge.site == site_) visit.nodes.insert(link.edge.waiter);
     }
   }
@@ -179,7 +179,7 @@ void Detector::Close(Method method, Trail trail) {
     if (std::exchange(VisitOf(round).returned, true)) return;
   }
   // No one path can show that every holder is deadlocked.
-  if (std::ranges::any_of(trail.path, &Link::for_permit)) return BeginGathering(method);
+  if (std::ranges::any_of(trail.path, &PathEdge::for_permit)) return BeginGathering(method);
   const Retry retry = {round, method, trail.path.front().edge.waiter};
   Accuse(std::move(trail.path), retry, trail.branched);
 }

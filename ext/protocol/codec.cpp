@@ -24,7 +24,7 @@ struct DetectorFormat : QueueFormat {
     using Type = std::remove_const_t<Record>;
     if constexpr (std::is_same_v<Type, WaitEdge>) {
       return std::tie(it.waiter, it.blocker, it.wait, it.blocking, it.site, it.hard);
-    } else if constexpr (std::is_same_v<Type, Link>) {
+    } else if constexpr (std::is_same_v<Type, PathEdge>) {
       return std::tie(it.edge, it.key, it.passed, it.since_us, it.name, it.for_permit);
     } else if constexpr (std::is_same_v<Type, RoundId>) {
       return std::tie(it.serial, it.origin);
@@ -42,7 +42,7 @@ struct DetectorFormat : QueueFormat {
       return std::tie(it.nodes, it.returned, it.retried, it.idle);
     } else if constexpr (std::is_same_v<Type, Gathering>) {
       return std::tie(it.round, it.awaited, it.reports, it.again, it.method);
-    } else if constexpr (std::is_same_v<Type, SiteState>) {
+    } else if constexpr (std::is_same_v<Type, DetectorState>) {
       return std::tie(it.last_serial, it.visits, it.gathering);
     } else {
       return QueueFormat::Fields(it);
@@ -60,7 +60,7 @@ Value Unpack(std::string_view bytes) {
 }
 
 bool IsJoinedUp(const Path& path) {
-  const auto gap = [](const Link& left, const Link& right) {
+  const auto gap = [](const PathEdge& left, const PathEdge& right) {
     return left.edge.blocker != right.edge.waiter;
   };
   return !path.empty() && std::ranges::adjacent_find(path, gap) == path.end();
@@ -68,7 +68,7 @@ bool IsJoinedUp(const Path& path) {
 
 Json PathJson(const Path& path, const Namer& names) {
   Json links = Json::array();
-  for (const Link& link : path) {
+  for (const PathEdge& link : path) {
     links.push_back({{"waiter", names.node(link.edge.waiter)},
                      {"blocker", names.node(link.edge.blocker)},
                      {"site", names.site(link.edge.site)},
@@ -125,8 +125,8 @@ Message Decode(const Envelope& envelope) {
   return message;
 }
 
-std::string EncodeState(const SiteState& state) { return Pack(state); }
-SiteState DecodeState(std::string_view bytes) { return Unpack<SiteState>(bytes); }
+std::string EncodeState(const DetectorState& state) { return Pack(state); }
+DetectorState DecodeState(std::string_view bytes) { return Unpack<DetectorState>(bytes); }
 
 std::string BodyJson(const Message& message, const Namer& names) {
   Json body = Json::object();

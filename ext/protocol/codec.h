@@ -14,8 +14,8 @@ namespace lockgraph::protocol {
 Envelope Encode(const Message& message);
 Message Decode(const Envelope& envelope);
 
-std::string EncodeState(const SiteState& state);
-SiteState DecodeState(std::string_view bytes);
+std::string EncodeState(const DetectorState& state);
+DetectorState DecodeState(std::string_view bytes);
 
 struct Namer {
   std::function<std::string(TxnId)> node;

@@ -15,7 +15,7 @@ namespace {
 bool CrossesItself(const Path& cycle) {
   std::unordered_set<TxnId> waiters;
   return !std::ranges::all_of(
-      cycle, [&](const Link& link) { return waiters.insert(link.edge.waiter).second; });
+      cycle, [&](const PathEdge& link) { return waiters.insert(link.edge.waiter).second; });
 }
 
 Place PlaceOf(SiteView& view, const WaitEdge& edge) {
@@ -27,7 +27,7 @@ Place PlaceOf(SiteView& view, const WaitEdge& edge) {
 
 }  // namespace
 
-bool Stands(SiteView& view, const Link& link) {
+bool Stands(SiteView& view, const PathEdge& link) {
   const Place place = PlaceOf(view, link.edge);
   if (place.queue == nullptr || place.wait().passed != link.passed) return false;
   const auto& entries = link.edge.hard ? place.queue->holders : place.queue->waiters;
@@ -38,11 +38,11 @@ bool Stands(SiteView& view, const Link& link) {
   });
 }
 
-void Detector::Accuse(Path cycle, const Retry& retry, bool branched, std::vector<Link> knot) {
+void Detector::Accuse(Path cycle, const Retry& retry, bool branched, std::vector<PathEdge> knot) {
   if (CrossesItself(cycle)) return Send(Kind::kRetry, retry.round.origin, retry);
 
   // The choice rests on the cycle alone, so all who find it agree.
-  const auto favoured = [&](const Link& left, const Link& right) {
+  const auto favoured = [&](const PathEdge& left, const PathEdge& right) {
     return IsFavoured(config_.victim, left.key, right.key);
   };
   auto chosen = cycle.end();
@@ -57,8 +57,8 @@ void Detector::Accuse(Path cycle, const Retry& retry, bool branched, std::vector
   std::vector<SiteId> itinerary = {cycle.front().edge.site};
   if (config_.confirm) {
     std::set<SiteId> others;
-    for (const Link& link : cycle) others.insert(link.edge.site);
-    for (const Link& link : knot) others.insert(link.edge.site);
+    for (const PathEdge& link : cycle) others.insert(link.edge.site);
+    for (const PathEdge& link : knot) others.insert(link.edge.site);
     others.erase(itinerary.front());
     const bool here_too = others.erase(site_) != 0;
     itinerary.insert(itinerary.end(), others.rbegin(), others.rend());
@@ -71,14 +71,14 @@ void Detector::Accuse(Path cycle, const Retry& retry, bool branched, std::vector
 void Detector::SendOn(Suspect suspect) {
   const SiteId target = suspect.itinerary.back();
   suspect.itinerary.pop_back();
-  const Kind verdict = suspect.pass ? Kind::kPass : Kind::kAbort;
-  const Kind kind = suspect.itinerary.empty() ? verdict : Kind::kConfirm;
+  const Kind notice = suspect.pass ? Kind::kPass : Kind::kAbort;
+  const Kind kind = suspect.itinerary.empty() ? notice : Kind::kConfirm;
   Send(kind, target, std::move(suspect));
 }
 
 void Detector::OnSuspect(Suspect suspect) {
-  const Link& first = suspect.cycle.front();
-  const auto stands = [&](const Link& link) {
+  const PathEdge& first = suspect.cycle.front();
+  const auto stands = [&](const PathEdge& link) {
     return link.edge.site != site_ || Stands(view_, link);
   };
   bool holds = !suspect.confirm || (std::ranges::all_of(suspect.cycle, stands) &&

@@ -6,7 +6,7 @@
 
 namespace lockgraph::protocol {
 
-Link LinkOf(const Place& place, const QueueEntry& blocker, bool hard) {
+PathEdge LinkOf(const Place& place, const QueueEntry& blocker, bool hard) {
   const QueueEntry& wait = place.wait();
   return {{wait.node, blocker.node, wait.id, blocker.id, place.queue->site, hard},
           wait.key,

@@ -54,7 +54,7 @@ struct Action {
   bool pass = false;
   Method method = Method::kEdgeChasing;
   Path cycle;
-  std::vector<Link> knot;
+  std::vector<PathEdge> knot;
 };
 
 // Apply the actions before delivering the messages.
@@ -91,16 +91,16 @@ constexpr std::size_t kMaxVisits = 1024;
 
 // All sites may be reset together when no message is under way. One that loses its state alone must
 // go on from a higher serial, or others will take its new rounds for old ones.
-struct SiteState {
+struct DetectorState {
   std::uint64_t last_serial = 0;
   std::map<RoundId, Visit> visits;
   Gathering gathering;
 };
 
-// Made for one step; all that lasts is in the SiteState.
+// Made for one step; all that lasts is in the DetectorState.
 class Detector {
  public:
-  Detector(SiteId site, SiteState& state, SiteView& view, const Config& config, Output& out)
+  Detector(SiteId site, DetectorState& state, SiteView& view, const Config& config, Output& out)
       : site_(site), state_(state), view_(view), config_(config), out_(out) {}
 
   // Begins a round from the node's waits here. To be sure of the cycles through a new edge:
@@ -130,7 +130,7 @@ class Detector {
   void SearchIfGathered();
 
   // confirmation.cpp
-  void Accuse(Path cycle, const Retry& retry, bool branched, std::vector<Link> knot = {});
+  void Accuse(Path cycle, const Retry& retry, bool branched, std::vector<PathEdge> knot = {});
   void SendOn(Suspect suspect);
   void OnSuspect(Suspect suspect);
 
@@ -142,15 +142,15 @@ class Detector {
   }
 
   SiteId site_;
-  SiteState& state_;
+  DetectorState& state_;
   SiteView& view_;
   const Config& config_;
   Output& out_;
 };
 
-Link LinkOf(const Place& place, const QueueEntry& blocker, bool hard);
+PathEdge LinkOf(const Place& place, const QueueEntry& blocker, bool hard);
 
 // Whether the link's site, seen through `view`, still has that very edge.
-bool Stands(SiteView& view, const Link& link);
+bool Stands(SiteView& view, const PathEdge& link);
 
 }  // namespace lockgraph::protocol

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "core/packing.h"
+#include "core/error.h"
+#include "core/flat.h"
 
 namespace lockgraph::protocol {
 namespace {
@@ -42,7 +43,7 @@ void EatIfAble(Diner& diner) {
   diner.rank.clock = std::max(diner.rank.clock, diner.heard_clock) + 1;
 }
 
-ForkNotes Tend(Diner& diner, HalfEdge& half) {
+ForkNotes SendDue(Diner& diner, HalfEdge& half) {
   ForkNotes notes;
   if (half.token && IsDirty(diner, half) && diner.appetite != Appetite::kEating) {
     half.fork = false;
@@ -78,7 +79,7 @@ ForkNotes Receive(Diner& diner, HalfEdge& half, const ForkNote& note) {
     half.token = true;
     ++diner.owed;
   }
-  return Tend(diner, half);
+  return SendDue(diner, half);
 }
 
 std::optional<ForkNote> Unheard(const Diner& diner, const HalfEdge& half) {
@@ -91,21 +92,18 @@ void Acknowledge(const Diner& diner, HalfEdge& half, const ForkNote& note) {
 
 Envelope EncodeFork(const ForkMessage& message, SiteId source, SiteId target) {
   const ForkNote& note = message.note;
-  Packer out;
-  out.Put(message.sender, message.receiver, note.edge, note.move, note.clock,
-          std::int64_t{message.host});
-  return {note.kind, source, target, out.bytes()};
+  const std::string packed = flat::PackFields(message.sender, message.receiver, note.edge,
+                                              note.move, note.clock, message.host);
+  return {note.kind, source, target, packed};
 }
 
 ForkMessage DecodeFork(const Envelope& envelope) {
   ForkMessage message = {.note = {.kind = envelope.kind}};
   ForkNote& note = message.note;
-  lockgraph::Unpacker in(envelope.bytes);
-  std::int64_t host = 0;
-  in.Get(message.sender, message.receiver, note.edge, note.move, note.clock, host);
-  message.host = static_cast<HostId>(host);
-  if (!IsForkKind(note.kind) || !in.done() || note.move < 1 || note.move > kMaxForkCount ||
-      note.clock < 0 || note.clock > kMaxForkCount) {
+  flat::UnpackFields(envelope.bytes, message.sender, message.receiver, note.edge, note.move,
+                     note.clock, message.host);
+  if (!IsForkKind(note.kind) || note.move < 1 || note.move > kMaxForkCount || note.clock < 0 ||
+      note.clock > kMaxForkCount) {
     Fail(Cause::kInvalid, "a philosopher's message is malformed, or of another version");
   }
   return message;

@@ -51,7 +51,7 @@ HalfEdge LayHalf(Diner& diner, std::int64_t edge, Rank neighbour);
 // For a philosopher that leaves, and for each neighbour once it learns of that.
 void DropHalf(Diner& diner, const HalfEdge& half);
 
-// After either, call Tend() on each half where HasWork().
+// After either, call SendDue() on each half where HasWork().
 void BecomeHungry(Diner& diner);
 void FinishMeal(Diner& diner);
 // Starts the meal of a hungry philosopher that has every fork. Call it after dropping a half.
@@ -62,14 +62,14 @@ constexpr bool HasWork(const Diner& diner) {
   return diner.appetite == Appetite::kHungry;
 }
 // Hands over the fork and asks for it, as far as either is due. A second call does nothing.
-ForkNotes Tend(Diner& diner, HalfEdge& half);
+ForkNotes SendDue(Diner& diner, HalfEdge& half);
 ForkNotes Receive(Diner& diner, HalfEdge& half, const ForkNote& note);
 
 std::optional<ForkNote> Unheard(const Diner& diner, const HalfEdge& half);
 // The neighbour has received this note from this half.
 void Acknowledge(const Diner& diner, HalfEdge& half, const ForkNote& note);
 
-// A note with its address, for the mailbox. Between hosts it travels in a wire::Edge.
+// A note with its address, for the mailbox. Between hosts it travels in a wire::EdgeReport.
 struct ForkMessage {
   std::string sender;
   std::string receiver;

@@ -15,7 +15,7 @@
 namespace lockgraph::protocol {
 
 // An edge, with all that another site needs to judge a cycle through it.
-struct Link {
+struct PathEdge {
   WaitEdge edge;
   // These three are the wait's.
   VictimKey key;
@@ -26,7 +26,7 @@ struct Link {
   bool for_permit = false;
 };
 // Each link's blocker is the next one's waiter.
-using Path = std::vector<Link>;
+using Path = std::vector<PathEdge>;
 
 // One search, numbered by the site that began it.
 struct RoundId {
@@ -80,7 +80,7 @@ struct Suspect {
   Retry retry;
   bool branched = false;
   // Further edges to confirm, in no order. See graph::Victim.
-  std::vector<Link> knot;
+  std::vector<PathEdge> knot;
 };
 
 // One that a site sends to itself is only a way to carry on after its actions have been applied.

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "core/flat.h"
 #include "core/queue.h"
-#include "protocol/flat.h"
 
 namespace lockgraph::protocol {
 

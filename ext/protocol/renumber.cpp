@@ -5,7 +5,7 @@ namespace lockgraph::protocol {
 void RenumberSites(Message& message, const std::function<SiteId(SiteId)>& renumber) {
   const auto site = [&](SiteId& id) { id = renumber(id); };
   const auto sites_of = [&](Path& path) {
-    for (Link& link : path) site(link.edge.site);
+    for (PathEdge& link : path) site(link.edge.site);
   };
   // A node's home only routes within a host.
   if (auto* poll = std::get_if<Poll>(&message.body)) {
@@ -29,7 +29,7 @@ void RenumberSites(Message& message, const std::function<SiteId(SiteId)>& renumb
 
 void ForEachNode(const Message& message, const std::function<void(TxnId)>& visit) {
   const auto nodes_of = [&](const Path& path) {
-    for (const Link& link : path) visit(link.edge.waiter);
+    for (const PathEdge& link : path) visit(link.edge.waiter);
     visit(path.back().edge.blocker);
   };
   if (const auto* report = std::get_if<Report>(&message.body)) {

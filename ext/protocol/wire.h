@@ -76,16 +76,16 @@ using Packet = std::variant<Hello, Objection, Frame>;
 
 // Every site that the sender knows, by the numbers that its envelopes use.
 struct SiteList {
-  struct Site {
+  struct Entry {
     SiteId id = 0;
     std::string host;
     std::string name;
     bool up = false;
 
-    bool operator==(const Site&) const = default;
+    bool operator==(const Entry&) const = default;
     static auto Fields(auto& it) { return std::tie(it.id, it.host, it.name, it.up); }
   };
-  std::vector<Site> sites;
+  std::vector<Entry> sites;
 
   static auto Fields(auto& it) { return std::tie(it.sites); }
 };
@@ -121,7 +121,7 @@ struct Ask {
 };
 
 // To the origin: granted with a token, refused with a cause, or with neither not granted yet.
-struct Answer {
+struct AskResult {
   RequestId request = 0;
   Token token = 0;
   Cause cause = Cause::kNone;
@@ -147,11 +147,11 @@ struct Regroup {
 };
 
 // To the origin, which alone may take a transaction's holds.
-struct Verdict {
+struct AbortNotice {
   TxnId txn = 0;
   Cause cause = Cause::kDeadlock;
   std::string detail;
-  // A late verdict does nothing: one of these requests must still be there.
+  // A late notice does nothing: one of these requests must still be there.
   std::vector<RequestId> requests;
   // A repeated wound, which only ends a wait.
   bool only_if_waiting = false;
@@ -191,8 +191,8 @@ struct Mail {
   }
 };
 
-// All that one half of a philosophers' edge has to tell its twin. See pact.h.
-struct Edge {
+// All that one half of a philosophers' edge has to tell its twin. See handshake.h.
+struct EdgeReport {
   std::string sender;
   std::string receiver;
   // Where the sender sits, and whether it was named first.
@@ -239,9 +239,9 @@ enum class Topic : std::uint8_t {
   kPrepare,
   // Commit the transaction where `number` is 1, else roll it back.
   kResolve,
-  // A picture of the parts `number`.
-  kPicture,
-  // Where does the philosopher `text` sit? The reply has its site and Edge::table, or else 0.
+  // A snapshot of the parts `number`.
+  kSnapshot,
+  // Where does the philosopher `text` sit? The reply has its site and EdgeReport::table, or else 0.
   kSeat,
 };
 
@@ -263,14 +263,14 @@ struct Reply {
   std::int64_t id = 0;
   Cause cause = Cause::kNone;
   std::int64_t number = 0;
-  // The error's text, or a picture.
+  // The error's text, or a snapshot.
   std::string bytes;
 
   static auto Fields(auto& it) { return std::tie(it.id, it.cause, it.number, it.bytes); }
 };
 
-using Letter = std::variant<SiteList, Ask, Answer, Drop, Regroup, Verdict, Keeping, Fate, Mail,
-                            Search, Question, Reply, Edge>;
+using Letter = std::variant<SiteList, Ask, AskResult, Drop, Regroup, AbortNotice, Keeping, Fate,
+                            Mail, Search, Question, Reply, EdgeReport>;
 
 // Decoding raises `invalid` for anything that encoding could not have made.
 std::string EncodePacket(const Packet& packet);
@@ -279,3 +279,7 @@ std::string EncodeLetter(const Letter& letter);
 Letter DecodeLetter(std::string_view bytes);
 
 }  // namespace lockgraph::protocol::wire
+
+namespace lockgraph {
+namespace wire = protocol::wire;
+}  // namespace lockgraph

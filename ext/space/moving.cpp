@@ -1,28 +1,29 @@
 #include "space/moving.h"
 
-#include "space/acquire.h"
-#include "space/dining.h"
-#include "space/sites.h"
-#include "space/sql_transaction.h"
+#include "dining/dining.h"
+#include "lock/graph_latch.h"
+#include "lock/reaper.h"
+#include "lock/sites.h"
+#include "lock/sql_transaction.h"
 #include "table/txns.h"
 
 namespace lockgraph::space {
 namespace {
 
-void CheckMayLeave(Session& session) {
+void CheckMayLeave(const GraphLatched& latched) {
   constexpr std::string_view kRefusal = " cannot change its space while ";
-  const Txn& own = session.own();
-  if (const Request* hold = table::RequestsOf(session, own).First()) {
-    const Resource& resource = session[hold->resource];
+  const Txn& own = latched.own();
+  if (const Request* hold = table::RequestsOf(latched, own).First()) {
+    const Resource& resource = latched[hold->resource];
     Fail(Cause::kInvalid, own.name.view(), kRefusal, "it holds ",
-         DescribeLock(session, resource.site, resource.name()), "; first ",
+         DescribeLock(latched, resource.site, resource.name()), "; first ",
          hold->scope == Scope::kConnection ? "call lock_release_all()" : "COMMIT or ROLLBACK");
   }
-  if (const Txn* named = table::NamedTxnsOf(session, &session.slot()).First()) {
+  if (const Txn* named = table::NamedTxnsOf(latched, &latched.slot()).First()) {
     Fail(Cause::kInvalid, own.name.view(), kRefusal, "its transaction ", Quote(named->name.view()),
          " lasts; first call lock_commit() or lock_rollback()");
   }
-  if (const auto meal = DescribeOwnMeal(session)) {
+  if (const auto meal = dining::DescribeOwnMeal(latched)) {
     Fail(Cause::kInvalid, own.name.view(), kRefusal, "its ", *meal,
          "; first call dining_release() or dining_leave()");
   }
@@ -30,15 +31,15 @@ void CheckMayLeave(Session& session) {
 
 }  // namespace
 
-std::unique_ptr<Session> MoveSession(Session& old, std::shared_ptr<Space> to) {
+std::unique_ptr<lock::JoinedSession> MoveSession(Session& old, std::shared_ptr<lock::Space> to) {
   TakeBackGivenUp(old);
   // An abort must not be left behind unheard.
   CheckMayCommit(old);
-  UnderGraphLatch(old, [&] { CheckMayLeave(old); });
-  auto moved = std::make_unique<Session>(std::move(to), old.interrupted());
-  UnderGraphLatch(*moved, [&] {
-    moved->Set(moved->own().priority, old.own().priority);
-    moved->Set(moved->slot().label, old.slot().label);
+  UnderGraphLatch(old, CheckMayLeave);
+  auto moved = std::make_unique<lock::JoinedSession>(std::move(to), old.interrupted());
+  UnderGraphLatch(*moved, [&](const GraphLatched& latched) {
+    latched.Set(latched.own().rank.priority, old.own().rank.priority);
+    latched.Set(latched.slot().label, old.slot().label);
   });
   return moved;
 }

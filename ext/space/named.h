@@ -7,21 +7,12 @@
 #include <string>
 #include <string_view>
 
-#include "space/session.h"
+#include "lock/session.h"
 
 namespace lockgraph::space {
 
 enum class Progress : std::uint8_t { kGranted, kWaiting, kAborted };
 std::string_view Word(Progress progress);
-
-// Null where there is none, or it is gone. Needs the graph latch.
-const Txn* FindLive(Session& session, std::string_view name);
-// Both raise `invalid` for an unknown name and reap one that is gone. They need the graph latch.
-const Txn& ExpectTxn(Session& session, std::string_view name);
-// Refuses a connection's own transaction.
-const Txn& ExpectNamed(Session& session, std::string_view name);
-
-void RaiseIfAborted(Session& session, const Txn& txn);
 
 // Returns the name, which is made up where none is given. A ttl of 0 means no lease.
 std::string Begin(Session& session, std::optional<std::string_view> name, std::int64_t priority,

@@ -1,9 +1,10 @@
 #include "space/settings.h"
 
-#include "space/detection.h"
-#include "space/reaper.h"
-#include "space/sites.h"
-#include "space/tokens.h"
+#include "deadlock/detection.h"
+#include "lock/graph_latch.h"
+#include "lock/reaper.h"
+#include "lock/sites.h"
+#include "lock/tokens.h"
 
 namespace lockgraph::space {
 namespace {
@@ -34,11 +35,11 @@ SiteId ChooseCoordinator(const table::Actor& actor, std::string_view value) {
   if (SameWord(value, "auto")) return kNoSite;
   SiteId close = kNoSite;
   for (SiteId id = 0; id < kMaxSites; ++id) {
-    if (!IsNamedSite(SiteAt(actor, id))) continue;
-    if (SiteName(actor, id) == value) return id;
-    if (close == kNoSite && SameWord(value, SiteName(actor, id))) close = id;
+    if (!lock::IsNamedSite(lock::SiteAt(actor, id))) continue;
+    if (lock::SiteName(actor, id) == value) return id;
+    if (close == kNoSite && SameWord(value, lock::SiteName(actor, id))) close = id;
   }
-  return close != kNoSite ? close : FindSite(actor, value).id;
+  return close != kNoSite ? close : lock::FindSite(actor, value).id;
 }
 
 // Every setting's value is a small number inside. Sites do not change while the durable file is
@@ -79,7 +80,7 @@ std::string Spell(const table::Actor& actor, Setting setting, std::uint32_t valu
     case Setting::kVictim:
       return std::string(kVictimPolicyWords.at(value));
     case Setting::kCoordinator:
-      return std::string(value == kNoSite ? "auto" : SiteName(actor, value));
+      return std::string(value == kNoSite ? "auto" : lock::SiteName(actor, value));
     case Setting::kMaxMb:
       return Concat(value);
     default:
@@ -87,8 +88,8 @@ std::string Spell(const table::Actor& actor, Setting setting, std::uint32_t valu
   }
 }
 
-std::uint32_t Load(Session& session, Setting setting) {
-  const table::Settings& settings = session.header().settings;
+std::uint32_t Load(const GraphLatched& latched, Setting setting) {
+  const table::Settings& settings = latched.header().settings;
   switch (setting) {
     case Setting::kDeadlock:
       return static_cast<std::uint32_t>(settings.method);
@@ -97,9 +98,9 @@ std::uint32_t Load(Session& session, Setting setting) {
     case Setting::kCoordinator:
       return settings.coordinator;
     case Setting::kMaxMb:
-      return session.header().max_mb;
+      return latched.header().max_mb;
     default:
-      ReapDeadSetters(session);
+      ReapDeadSetters(latched);
       return settings.*ToggleOf(setting).setter ? 1 : 0;
   }
 }
@@ -136,9 +137,9 @@ Token ParseTokenFloor(std::string_view value) {
 }  // namespace
 
 std::string ReadSetting(Session& session, Setting setting) {
-  return UnderGraphLatch(session, [&] {
+  return UnderGraphLatch(session, [&](const GraphLatched& latched) {
     if (setting == Setting::kTokenFloor) return Concat(session.header().token_floor_setting);
-    return Spell(session, setting, Load(session, setting));
+    return Spell(session, setting, Load(latched, setting));
   });
 }
 
@@ -146,25 +147,25 @@ void WriteSetting(Session& session, Setting setting, std::optional<std::string_v
   if (setting == Setting::kTokenFloor) {
     return RaiseTokenFloor(session, value ? ParseTokenFloor(*value) : 0);
   }
-  std::optional<Durable> durable;
+  std::optional<durable::Durable> durable;
   if (setting <= Setting::kMaxMb) durable.emplace(session.space->database(), session.interrupted());
   const std::uint32_t parsed = value ? Parse(session, setting, *value) : DefaultOf(setting);
   if (durable) {
     durable->PutSetting(KeyOf(setting), Spell(session, setting, parsed));
     durable->Commit();
   }
-  UnderGraphLatch(session, [&] {
-    const bool changes = Load(session, setting) != parsed;
+  UnderGraphLatch(session, [&](const GraphLatched& latched) {
+    const bool changes = Load(latched, setting) != parsed;
     Apply(session, setting, parsed);
     const bool back_to_default = setting > Setting::kMaxMb && parsed == 0;
     if (changes &&
         (back_to_default || setting == Setting::kDeadlock || setting == Setting::kCoordinator)) {
-      RecheckEveryWait(session);
+      deadlock::RecheckEveryWait(latched);
     }
   });
 }
 
-void RestoreSettings(table::Actor& actor, const Durable& durable) {
+void RestoreSettings(table::Actor& actor, const durable::Durable& durable) {
   store::Statement rows = durable.Prepare("SELECT key, value FROM settings");
   while (rows.Step()) {
     const auto setting = ParseWord<Setting>(rows.Bytes(0), kSettingWords);

@@ -7,8 +7,8 @@
 #include <string>
 #include <string_view>
 
-#include "space/durable.h"
-#include "space/session.h"
+#include "durable/durable_file.h"
+#include "lock/session.h"
 
 namespace lockgraph::space {
 
@@ -32,6 +32,6 @@ std::string ReadSetting(Session& session, Setting setting);
 // With no value, sets the default.
 void WriteSetting(Session& session, Setting setting, std::optional<std::string_view> value);
 
-void RestoreSettings(table::Actor& actor, const Durable& durable);
+void RestoreSettings(table::Actor& actor, const durable::Durable& durable);
 
 }  // namespace lockgraph::space

@@ -1,9 +1,10 @@
 #include <map>
 
 #include "os/boot.h"
-#include "sqlite/features.h"
-#include "sqlite/row_tables.h"
-#include "sqlite/transaction.h"
+#include "sqlite/binding/features.h"
+#include "sqlite/queue/write_queue.h"
+#include "sqlite/rows/row_tables.h"
+#include "sqlite/transaction/transaction.h"
 
 namespace lockgraph::sqlite {
 namespace {
@@ -33,6 +34,8 @@ void Load(sqlite3* db) {
     Forget(ended->db());
     delete ended;
   });
+  connection->Adopt(std::make_shared<Transaction>(*connection),
+                    std::make_shared<WriteQueue>(*connection));
   RegisterRowTables(connection);
   for (const auto group : kFunctionGroups) RegisterFunctions(connection, group());
   for (const auto group : kTableGroups) RegisterTables(connection, group());

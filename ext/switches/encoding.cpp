@@ -8,10 +8,11 @@ namespace {
 constexpr unsigned kGroupBits = 7;
 constexpr std::uint64_t kMoreBit = 1U << kGroupBits;
 
-// Writer and Reader offer the same calls, so that one function describes the layout for both.
-class Writer {
+// ProgressWriter and ProgressReader offer the same calls, so that one function describes the layout
+// for both.
+class ProgressWriter {
  public:
-  explicit Writer(const Device& device) : now_us_(device.now_us) {}
+  explicit ProgressWriter(const Device& device) : now_us_(device.now_us) {}
 
   template <typename Value>
   void Number(Value value, std::int64_t /*most*/ = 0) {
@@ -47,9 +48,10 @@ class Writer {
   std::size_t size_ = 0;
 };
 
-class Reader {
+class ProgressReader {
  public:
-  Reader(const Device& device, std::string_view bytes) : now_us_(device.now_us), rest_(bytes) {}
+  ProgressReader(const Device& device, std::string_view bytes)
+      : now_us_(device.now_us), rest_(bytes) {}
 
   template <typename Value>
   void Number(Value& value, std::int64_t most) {
@@ -136,13 +138,13 @@ void Traverse(Stream& stream, AnyDevice& device) {
 }  // namespace
 
 std::string EncodeProgress(const Device& device) {
-  Writer writer(device);
+  ProgressWriter writer(device);
   Traverse(writer, device);
   return writer.bytes();
 }
 
 bool DecodeProgress(std::string_view bytes, Device& device) {
-  Reader reader(device, bytes);
+  ProgressReader reader(device, bytes);
   Traverse(reader, device);
   Mask intended = 0;
   for (const Intent& intent : device.intents) {

@@ -8,7 +8,7 @@ namespace {
 
 constexpr int kLatchSpins = 100;
 constexpr int kLatchYields = 50;
-constexpr std::int64_t kLeastPatienceNs = os::kSecondNs / 2;
+constexpr std::int64_t kLeastTimeoutNs = os::kSecondNs / 2;
 constexpr std::int64_t kLongestNapNs = 4 * os::kMillisecondNs;
 constexpr std::size_t kWakesPutOff = 32;
 
@@ -134,7 +134,7 @@ void Actor::AwaitLatch(const Latch& latch) {
     if (got_it()) return;
   }
 
-  const std::int64_t deadline = os::DeadlineAfter(std::max(patience_ns_, kLeastPatienceNs));
+  const std::int64_t deadline = os::DeadlineAfter(std::max(latch_timeout_ns_, kLeastTimeoutNs));
   for (std::int64_t nap_ns = 20 * os::kMicrosecondNs; !got_it();
        nap_ns = std::min(2 * nap_ns, kLongestNapNs)) {
     const std::uint32_t number = latch.holder;
@@ -160,15 +160,15 @@ void Actor::AwaitLatch(const Latch& latch) {
   }
 }
 
-void Actor::Ring(const Slot& other) {
-  if (other.bell.rings.fetch_add(2) % 2 == 0) return;
+void Actor::Wake(const Slot& other) {
+  if (other.futex.wakeups.fetch_add(2) % 2 == 0) return;
   // The list never grows, so a release cannot fail for want of memory after it has granted.
   if (to_wake_.size() == kWakesPutOff) WakeSleepers();
   to_wake_.push_back(&other);
 }
 
 void Actor::WakeSleepers() noexcept {
-  for (const Slot* sleeper : to_wake_) os::FutexWake(sleeper->bell.rings);
+  for (const Slot* sleeper : to_wake_) os::FutexWake(sleeper->futex.wakeups);
   to_wake_.clear();
 }
 

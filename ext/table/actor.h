@@ -13,7 +13,7 @@
 namespace lockgraph::table {
 
 // How long a call with no timeout of its own waits for a latch whose holder is stopped.
-constexpr std::int64_t kLatchPatienceNs = 10 * os::kSecondNs;
+constexpr std::int64_t kLatchTimeoutNs = 10 * os::kSecondNs;
 
 // One connection's hands on the side file: its slot, its latches and its undo log.
 //
@@ -117,7 +117,7 @@ class Actor {
 
   // Bounds each latch wait of the current call. A short timeout still gets half a second, so that
   // a busy machine is not taken for a stopped process.
-  void set_patience(std::int64_t duration_ns) { patience_ns_ = duration_ns; }
+  void set_latch_timeout(std::int64_t duration_ns) { latch_timeout_ns_ = duration_ns; }
   [[nodiscard]] const Interrupted& interrupted() const { return interrupted_; }
   void StopAskingAboutInterrupts() {
     interrupted_ = [] { return false; };
@@ -131,8 +131,8 @@ class Actor {
   void Vacate();
 
   // Tells the slot's connection to look again. Call it after the step that it should see.
-  void Ring(const Slot& other);
-  // The system calls for Ring(), put off until the latches are free.
+  void Wake(const Slot& other);
+  // The system calls for Wake(), put off until the latches are free.
   void WakeSleepers() noexcept;
 
   // Those that have yet to hear of something that this actor did.
@@ -163,7 +163,7 @@ class Actor {
   std::uint32_t undo_count_ = 0;
   std::uint32_t number_ = 0;
   bool holds_pages_ = false;
-  std::int64_t patience_ns_ = kLatchPatienceNs;
+  std::int64_t latch_timeout_ns_ = kLatchTimeoutNs;
   const SideFile& file_;
   std::uint32_t fork_generation_ = os::fork_generation;
   Interrupted interrupted_;
@@ -193,22 +193,6 @@ template <typename Body>
     exit.failed = false;
     return result;
   }
-}
-
-// Runs `body` with the right to change the transaction's requests. Needs the graph latch.
-template <typename Body>
-auto WithTxnLatch(Actor& actor, const Txn& txn, Body&& body) {
-  if (txn.kind == TxnKind::kNamed) return body();
-  return Latched(actor, actor[txn.owner].latch, body);
-}
-
-// Runs `body` with every partition latched, so that no lock is taken or freed. Needs the graph
-// latch.
-template <typename Body>
-void WithAllPartitions(Actor& actor, Body&& body, std::uint32_t first = 0) {
-  if (first == kPartitions) return body();
-  Latched(actor, actor.header().partitions[first].latch,
-          [&] { WithAllPartitions(actor, body, first + 1); });
 }
 
 }  // namespace lockgraph::table

@@ -37,7 +37,7 @@ struct Host {
   SiteId gateway = kNoSite;
   // The mirrors that rest on its lease.
   List<Mirror> mirrors;
-  mutable std::atomic<std::int64_t> trust_until_ns;
+  mutable std::atomic<std::int64_t> lease_until_ns;
   // When its proxies here lapse.
   mutable std::atomic<std::int64_t> keep_until_ns;
   // Rises whenever letters to it may have been lost.
@@ -55,7 +55,7 @@ struct Cluster {
   Journal outbox;
   Journal replies;
   mutable std::atomic<std::int64_t> lease_ns;
-  // Other hosts may trust locks that an earlier side file gave them until then.
+  // Other hosts may rely on locks that an earlier side file gave them until then.
   mutable std::atomic<std::int64_t> grace_until_ns;
   mutable std::atomic<std::int64_t> packets_sent;
   mutable std::atomic<std::int64_t> packets_received;

@@ -77,7 +77,7 @@ template <typename Record>
   use.first_free = static_cast<std::uint16_t>(place);
   --use.records;
   actor.Set(page.use, use);
-  // The last page of a size stays, or each lone lock would go to the pool and back.
+  // The last page of a size stays, or each sole hold would go to the pool and back.
   if (use.records == 0 && page.links.prev != actor.RefOf(page)) [[unlikely]] {
     open.Remove(page);
     ReturnPage(actor, page);

@@ -67,7 +67,7 @@ struct alignas(64) Partition {
   // below the ceiling a grant never has to wait for the disk.
   mutable std::int64_t requests = 0;
   mutable Token last_token = 0;
-  // The records of the last lone hold, kept for the next: a resource and its one holder.
+  // The records of the last sole hold, kept for the next: a resource and its one holder.
   Ref<Resource> spare;
   HashTable<Resource> resources;
   Arena arena;
@@ -75,24 +75,24 @@ struct alignas(64) Partition {
 
 struct Philosopher;
 struct Half;
-struct FarEdge;
+struct RemoteEdge;
 // What is left to do to a philosopher's halves. It takes a step for each.
-enum class Errand : std::uint8_t { kTend, kReseat, kLeave };
+enum class Update : std::uint8_t { kSendDue, kReseat, kLeave };
 
 // Guarded by the graph latch.
 struct Dining {
   List<Philosopher> philosophers;
   // Halves with a note that the mailbox has yet to take.
   List<Half> outbox;
-  // The one whose errand is under way. After a death the next caller finishes it.
+  // The one whose update is under way. After a death the next caller finishes it.
   Ref<Philosopher> busy;
-  Errand errand = Errand::kTend;
+  Update update = Update::kSendDue;
   HashTable<Philosopher> by_name;
   HashTable<Half> halves;
   // Edges to other hosts, and those of them, live or not, that the agent has yet to report.
-  List<FarEdge> far_edges;
-  List<FarEdge> far_news;
-  HashTable<FarEdge> far_by_names;
+  List<RemoteEdge> remote_edges;
+  List<RemoteEdge> remote_news;
+  HashTable<RemoteEdge> remote_by_names;
 };
 
 // The last two are on other hosts. A gateway stands for a host's `local`, and has no locks here.
@@ -169,11 +169,11 @@ struct Header {
   mutable std::atomic<std::uint32_t> slot_count;
   mutable std::atomic<std::uint32_t> max_mb;
   mutable std::atomic<std::int64_t> repairs;
-  // Someone stopped between two steps, so grants, chores and detection may be owed.
+  // Someone stopped between two steps, so grants, clean-ups and detection may be owed.
   mutable AtomicFlag unsettled;
   // The transaction on its way into or out of the durable file, and the process that moves it.
-  mutable std::atomic<TxnId> transit_txn;
-  mutable std::atomic<std::uint64_t> transit_process;
+  mutable std::atomic<TxnId> phase_change_txn;
+  mutable std::atomic<std::uint64_t> phase_change_process;
 
   mutable std::atomic<std::uint64_t> site_changes;
 
@@ -181,7 +181,7 @@ struct Header {
   // More than 1 in a cluster, where each host has its own remainder.
   mutable Timestamp timestamp_step = 1;
   // Senders sleep on this in switch_next(). The lowest bit says that one is listening.
-  mutable std::atomic<std::uint32_t> switch_bell;
+  mutable std::atomic<std::uint32_t> switch_futex;
 
   alignas(64) Latch pages_latch;
   List<Page> free_pages;
@@ -206,8 +206,8 @@ struct Header {
   Blob scratch;
   Journal deadlocks;
   Dining dining;
-  Mail mail;
-  Searches searches;
+  Mailboxes mail;
+  DetectorMemory searches;
   // How many of the contended names each site has.
   std::array<std::uint32_t, kMaxSites> contended_at{};
   HashTable<Txn> txns_by_id;

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "table/actor.h"
+#include "table/graph_guard.h"
 
 namespace lockgraph::table {
 
@@ -106,11 +106,13 @@ inline auto WaitsOf(Actor& actor, const Txn& txn) {
   return ListView<&Wait::of_txn>(actor, txn.waits);
 }
 inline auto FollowersOf(Actor& actor, const Txn& txn) {
-  return ListView<&Txn::of_leader>(actor, txn.followers);
+  return ListView<&Txn::of_leader>(actor, txn.graph.followers);
 }
 inline auto Contended(Actor& actor) {
   return ListView<&Resource::contended>(actor, actor.header().contended);
 }
-inline auto AllTxns(Actor& actor) { return ListView<&Txn::of_space>(actor, actor.header().txns); }
+inline auto AllTxns(const GraphGuard& latched) {
+  return ListView<&Txn::of_space>(latched, latched.header().txns);
+}
 
 }  // namespace lockgraph::table

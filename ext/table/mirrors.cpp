@@ -13,7 +13,7 @@ void TakeOffLease(Actor& actor, const Mirror& mirror) {
 }
 
 void CountMirror(Actor& actor, const Request& request, int change) {
-  actor.Add(actor[request.txn].mirror_count, change);
+  actor.Add(actor[request.txn].remote.mirror_count, change);
   actor.Add(actor.header().cluster.ties, change);
 }
 
@@ -41,34 +41,34 @@ void DetachMirror(Actor& actor, const Request& request) {
   CountMirror(actor, request, -1);
 }
 
-void RefuseMirror(Actor& actor, const Mirror& mirror, Cause cause) {
-  TakeOffLease(actor, mirror);
-  actor.Set(mirror.refusal, cause);
-  actor.Set(mirror.answered, true);
+void RefuseMirror(const GraphGuard& latched, const Mirror& mirror, Cause cause) {
+  TakeOffLease(latched, mirror);
+  latched.Set(mirror.refusal, cause);
+  latched.Set(mirror.answered, true);
 }
 
-void TakeOffChanged(Actor& actor, const Mirror& mirror) {
-  if (!mirror.request && mirror.detail) WriteBlob(actor, mirror.detail, {});
-  ChangedMirrors(actor).Remove(mirror);
-  actor.Set(mirror.is_changed, false);
-  if (!mirror.request) Delete(actor, actor.header().arena, mirror);
-  actor.Commit();
+void TakeOffChanged(const GraphGuard& latched, const Mirror& mirror) {
+  if (!mirror.request && mirror.detail) WriteBlob(latched, mirror.detail, {});
+  ChangedMirrors(latched).Remove(mirror);
+  latched.Set(mirror.is_changed, false);
+  if (!mirror.request) Delete(latched, latched.header().arena, mirror);
+  latched.Commit();
 }
 
 void NoteNews(Actor& actor, const Txn& proxy) {
-  if (!proxy.has_news) ProxiesWithNews(actor).Append(proxy);
-  actor.Set(proxy.has_news, true);
+  if (!proxy.remote.has_news) ProxiesWithNews(actor).Append(proxy);
+  actor.Set(proxy.remote.has_news, true);
 }
 
-void ClearNews(Actor& actor, const Txn& proxy) {
-  if (proxy.has_news) ProxiesWithNews(actor).Remove(proxy);
-  actor.Set(proxy.has_news, false);
+void ClearNews(const GraphGuard& latched, const Txn& proxy) {
+  if (proxy.remote.has_news) ProxiesWithNews(latched).Remove(proxy);
+  latched.Set(proxy.remote.has_news, false);
 }
 
-void RingAgent(Actor& actor) {
+void WakeAgent(Actor& actor) {
   actor.Commit();
   const Slot* agent = actor.Find(actor.header().cluster.agent);
-  if (agent != nullptr && agent != &actor.slot()) actor.Ring(*agent);
+  if (agent != nullptr && agent != &actor.slot()) actor.Wake(*agent);
 }
 
 }  // namespace lockgraph::table

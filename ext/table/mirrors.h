@@ -25,14 +25,14 @@ Mirror& AttachMirror(Actor& actor, Request& request, HostId host);
 // Leaves the request a plain record, and has the agent end it at its home. Allocates nothing.
 void DetachMirror(Actor& actor, const Request& request);
 // From now on it rests on no lease.
-void RefuseMirror(Actor& actor, const Mirror& mirror, Cause cause);
+void RefuseMirror(const GraphGuard& latched, const Mirror& mirror, Cause cause);
 // For the agent. Frees a mirror whose request is over, in steps of its own.
-void TakeOffChanged(Actor& actor, const Mirror& mirror);
+void TakeOffChanged(const GraphGuard& latched, const Mirror& mirror);
 
 void NoteNews(Actor& actor, const Txn& proxy);
-void ClearNews(Actor& actor, const Txn& proxy);
+void ClearNews(const GraphGuard& latched, const Txn& proxy);
 
 // Ends the step first.
-void RingAgent(Actor& actor);
+void WakeAgent(Actor& actor);
 
 }  // namespace lockgraph::table

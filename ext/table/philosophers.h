@@ -15,7 +15,7 @@ struct Philosopher {
   List<Half> halves;
   SiteId site = kLocalSite;
   Diner diner;
-  std::uint32_t far_edges = 0;
+  std::uint32_t remote_edges = 0;
   // The host whose silence or restart ended its last request, if any did.
   HostId stranded_by = kThisHost;
   // While it is hungry or eating, the own transaction of the connection that asked.
@@ -35,7 +35,7 @@ struct Half {
   // The protocol reads only its name and its site.
   Ref<Philosopher> neighbour;
   // In place of `neighbour`, where that sits on another host.
-  Ref<FarEdge> far;
+  Ref<RemoteEdge> remote;
   HalfEdge state;
   // Its owner was named first when the edge was laid.
   Flag first = false;
@@ -43,59 +43,60 @@ struct Half {
 
 // What a half has besides, where its twin is on another host. It outlives the half until the agent
 // has said goodbye.
-struct FarEdge {
-  HashLink<FarEdge> by_names;
-  Links<FarEdge> of_space;
-  Links<FarEdge> in_news;
+struct RemoteEdge {
+  HashLink<RemoteEdge> by_names;
+  Links<RemoteEdge> of_space;
+  Links<RemoteEdge> in_news;
   Ref<Half> half;
   HostId host = kThisHost;
   Flag has_news = false;
   // The side file in which the neighbour sits.
   std::uint64_t their_table = 0;
-  Pact pact;
+  Handshake handshake;
   Label owner;
   Label neighbour;
   Label neighbour_site;
 };
 
-inline auto FarEdges(Actor& actor) {
-  return ListView<&FarEdge::of_space>(actor, actor.header().dining.far_edges);
+inline auto RemoteEdges(const GraphGuard& latched) {
+  return ListView<&RemoteEdge::of_space>(latched, latched.header().dining.remote_edges);
 }
-inline auto FarNews(Actor& actor) {
-  return ListView<&FarEdge::in_news>(actor, actor.header().dining.far_news);
+inline auto RemoteNews(const GraphGuard& latched) {
+  return ListView<&RemoteEdge::in_news>(latched, latched.header().dining.remote_news);
 }
-inline auto Philosophers(Actor& actor) {
-  return ListView<&Philosopher::of_space>(actor, actor.header().dining.philosophers);
+inline auto Philosophers(const GraphGuard& latched) {
+  return ListView<&Philosopher::of_space>(latched, latched.header().dining.philosophers);
 }
-inline auto HalvesOf(Actor& actor, const Philosopher& philosopher) {
-  return ListView<&Half::of_owner>(actor, philosopher.halves);
+inline auto HalvesOf(const GraphGuard& latched, const Philosopher& philosopher) {
+  return ListView<&Half::of_owner>(latched, philosopher.halves);
 }
-inline auto Outbox(Actor& actor) {
-  return ListView<&Half::in_outbox>(actor, actor.header().dining.outbox);
+inline auto Outbox(const GraphGuard& latched) {
+  return ListView<&Half::in_outbox>(latched, latched.header().dining.outbox);
 }
 
-const Philosopher* FindPhilosopher(Actor& actor, std::string_view name);
-const Half* FindHalf(Actor& actor, std::string_view owner, std::string_view neighbour);
-const FarEdge* FindFarEdge(Actor& actor, std::string_view owner, std::string_view neighbour,
-                           HostId host);
+const Philosopher* FindPhilosopher(const GraphGuard& latched, std::string_view name);
+const Half* FindHalf(const GraphGuard& latched, std::string_view owner, std::string_view neighbour);
+const RemoteEdge* FindRemoteEdge(const GraphGuard& latched, std::string_view owner,
+                                 std::string_view neighbour, HostId host);
 // The other half of an edge within this host.
-const Half& TwinOf(Actor& actor, const Half& half);
+const Half& TwinOf(const GraphGuard& latched, const Half& half);
 
 // These leave their step open.
 
-const Philosopher& AddPhilosopher(Actor& actor, std::string_view name, SiteId site);
+const Philosopher& AddPhilosopher(const GraphGuard& latched, std::string_view name, SiteId site);
 // It must have no halves left.
-void RemovePhilosopher(Actor& actor, const Philosopher& philosopher);
+void RemovePhilosopher(const GraphGuard& latched, const Philosopher& philosopher);
 // Adds both halves, blank, and returns the first one's.
-const Half& AddHalves(Actor& actor, const Philosopher& first, const Philosopher& second);
+const Half& AddHalves(const GraphGuard& latched, const Philosopher& first,
+                      const Philosopher& second);
 // Adds it with its half, blank.
-const FarEdge& AddFarEdge(Actor& actor, const Philosopher& owner, std::string_view neighbour,
-                          HostId host, bool first);
-void RemoveHalf(Actor& actor, const Half& half);
-void NoteNews(Actor& actor, const FarEdge& edge);
+const RemoteEdge& AddRemoteEdge(const GraphGuard& latched, const Philosopher& owner,
+                                std::string_view neighbour, HostId host, bool first);
+void RemoveHalf(const GraphGuard& latched, const Half& half);
+void NoteNews(const GraphGuard& latched, const RemoteEdge& edge);
 // Frees one that has no half.
-void ClearNews(Actor& actor, const FarEdge& edge);
+void ClearNews(const GraphGuard& latched, const RemoteEdge& edge);
 // A half with a twin here is in the outbox exactly while its state is `unheard`.
-void SetHalfState(Actor& actor, const Half& half, const HalfEdge& state);
+void SetHalfState(const GraphGuard& latched, const Half& half, const HalfEdge& state);
 
 }  // namespace lockgraph::table

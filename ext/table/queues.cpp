@@ -59,13 +59,13 @@ Standing Survey(Actor& actor, const Resource& resource, Ref<Txn> txn, Mode mode,
 
 void MarkAsBlocker(Actor& actor, const Request& request) {
   const Txn& node = NodeOf(actor, actor[request.txn]);
-  if (!node.may_block_others) node.may_block_others = true;
+  if (!node.graph.may_block_others) node.graph.may_block_others = true;
 }
 
 VictimKey FreezeKey(Actor& actor, const Txn& txn) {
   const Txn& node = NodeOf(actor, txn);
-  return {node.timestamp, node.priority, WorkOf(node),
-          node.request_count - node.wait_count + node.locks_elsewhere, node.restarts};
+  return {node.rank.timestamp, node.rank.priority, WorkOf(node),
+          node.request_count - node.wait_count + node.remote.locks_elsewhere, node.rank.restarts};
 }
 
 void CountContended(Actor& actor, const Resource& resource, int change) {
@@ -103,7 +103,7 @@ void Dequeue(Actor& actor, const Request& request) {
   const Txn& txn = actor[request.txn];
   const Wait& wait = actor[request.wait];
   Waiters(actor, resource).Remove(request);
-  if (txn.host != kThisHost) NoteNews(actor, txn);
+  if (txn.remote.host != kThisHost) NoteNews(actor, txn);
   if (resource.waiters.empty() && !request.mirror) {
     Contended(actor).Remove(resource);
     CountContended(actor, resource, -1);
@@ -151,24 +151,25 @@ Answer AskAgain(Actor& actor, const Request& same, std::string_view name) {
 
 // Removing an overdue request takes its slot's latch, which comes before the partition's. So that
 // is left to its owner and to the next in line.
-void GrantInTime(Actor& actor, const Request& request) {
-  if (!GiveUpIfOverdue(actor, request)) return Grant(actor, request);
-  for (const Request* each : {&request, actor.Find(request.in_queue.next)}) {
-    const Slot* sleeper = each != nullptr ? actor.Find(actor[each->txn].sleeper) : nullptr;
-    if (sleeper != nullptr) actor.Ring(*sleeper);
+void GrantInTime(const GraphGuard& latched, const Request& request) {
+  if (!GiveUpIfOverdue(latched, request)) return Grant(latched, request);
+  for (const Request* each : {&request, latched.Find(request.in_queue.next)}) {
+    const Slot* sleeper = each != nullptr ? latched.Find(latched[each->txn].sleeper) : nullptr;
+    if (sleeper != nullptr) latched.Wake(*sleeper);
   }
 }
 
-void GrantPermits(Actor& actor, const Resource& resource, Mode mode) {
-  std::size_t left = FreePermits(actor, resource, mode);
-  for (const Request& waiter : Waiters(actor, resource)) {
+void GrantPermits(const GraphGuard& latched, const Resource& resource, Mode mode) {
+  std::size_t left = FreePermits(latched, resource, mode);
+  for (const Request& waiter : Waiters(latched, resource)) {
     if (left-- == 0) return;
     // Those behind will wait for a node that waits itself, which can complete a deadlock.
-    const Txn& txn = actor[waiter.txn];
-    if (waiter.in_queue.next && (txn.wait_count > 1 || txn.leader || !txn.followers.empty())) {
-      actor.header().unsettled = true;
+    const Txn& txn = latched[waiter.txn];
+    if (waiter.in_queue.next &&
+        (txn.wait_count > 1 || txn.graph.leader || !txn.graph.followers.empty())) {
+      latched.header().unsettled = true;
     }
-    GrantInTime(actor, waiter);
+    GrantInTime(latched, waiter);
   }
 }
 
@@ -193,57 +194,60 @@ Answer Ask(Actor& actor, const Txn& txn, const Key& key, Mode mode, Scope scope,
   if (const Resource* resource = FindResource(actor, key)) {
     return AskAmongOthers(actor, txn, key, *resource, mode, scope, reach);
   }
-  return {Outcome::kGranted, false, &AddLoneHold(actor, txn, key, mode, scope)};
+  return {Outcome::kGranted, false, &AddSoleHold(actor, txn, key, mode, scope)};
 }
 
-Answer AskHome(Actor& actor, const Txn& txn, const Key& key, Mode mode, Scope scope, Reach reach) {
-  const Resource* found = FindResource(actor, key);
+Answer AskHome(const GraphGuard& latched, const Txn& txn, const Key& key, Mode mode, Scope scope,
+               Reach reach) {
+  const Resource* found = FindResource(latched, key);
   if (found != nullptr && !IsPermit(mode)) {
-    const Request* same = Survey(actor, *found, actor.RefOf(txn), mode, scope).same;
-    if (same != nullptr) return AskAgain(actor, *same, key.name);
+    const Request* same = Survey(latched, *found, latched.RefOf(txn), mode, scope).same;
+    if (same != nullptr) return AskAgain(latched, *same, key.name);
   }
-  const Resource& resource = found != nullptr ? *found : AddResource(actor, key);
-  Request& request = AddRequest(actor, txn, key, resource, mode, scope);
-  Mirror& mirror = AttachMirror(actor, request, actor.header().sites[key.site % kMaxSites].host);
-  Enqueue(actor, request, nullptr);
+  const Resource& resource = found != nullptr ? *found : AddResource(latched, key);
+  Request& request = AddRequest(latched, txn, key, resource, mode, scope);
+  Mirror& mirror =
+      AttachMirror(latched, request, latched.header().sites[key.site % kMaxSites].host);
+  Enqueue(latched, request, nullptr);
   mirror.id = request.id;
   mirror.may_queue = reach == Reach::kQueue;
   // Only the home would know otherwise.
-  MarkAsBlocker(actor, request);
+  MarkAsBlocker(latched, request);
   return {Outcome::kQueued, false, &request};
 }
 
-void Grant(Actor& actor, const Request& request, Token token) {
-  const Resource& resource = actor[request.resource];
-  const Txn& txn = actor[request.txn];
-  Dequeue(actor, request);
-  Holders(actor, resource).Append(request);
-  if (!resource.waiters.empty()) MarkAsBlocker(actor, request);
+void Grant(const GraphGuard& latched, const Request& request, Token token) {
+  const Resource& resource = latched[request.resource];
+  const Txn& txn = latched[request.txn];
+  Dequeue(latched, request);
+  Holders(latched, resource).Append(request);
+  if (!resource.waiters.empty()) MarkAsBlocker(latched, request);
   // Logged, or a grant that is undone and made again would take two tokens for one request.
-  const Token& last_token = PartitionOf(actor.header(), resource).last_token;
-  if (token == 0) actor.Add(last_token, 1);
-  actor.Set(request.token, token != 0 ? token : last_token);
-  actor.Set(request.since_us, os::WallUs());
+  const Token& last_token = PartitionOf(latched.header(), resource).last_token;
+  if (token == 0) latched.Add(last_token, 1);
+  latched.Set(request.token, token != 0 ? token : last_token);
+  latched.Set(request.since_us, os::WallUs());
   if (request.scope == Scope::kFileLock && txn.kind == TxnKind::kConnection) {
-    actor[txn.owner].parked_until_ns = os::DeadlineAfter(kTakeUpNs);
-    actor[txn.owner].given_up = request.id;
+    latched[txn.owner].parked_until_ns = os::DeadlineAfter(kTakeUpNs);
+    latched[txn.owner].given_up = request.id;
   }
   os::FailurePoint("grant.written");
-  actor.Commit();
+  latched.Commit();
   os::FailurePoint("grant.committed");
 
   // Only now, as the waiter believes these without a latch.
-  if (txn.host != kThisHost) return RingAgent(actor);
-  const Slot* sleeper = actor.Find(txn.sleeper);
+  if (txn.remote.host != kThisHost) return WakeAgent(latched);
+  const Slot* sleeper = latched.Find(txn.sleeper);
   if (sleeper == nullptr) return;
   if (txn.kind == TxnKind::kConnection) {
     sleeper->granted_token.store(request.token, std::memory_order_relaxed);
     sleeper->granted.store(request.id, std::memory_order_release);
   }
-  actor.Ring(*sleeper);
+  latched.Wake(*sleeper);
 }
 
 bool GiveUpIfOverdue(Actor& actor, const Request& request) {
+  if (request.mirror) return false;
   const std::int64_t deadline_ns = actor[request.wait].deadline_ns;
   if (deadline_ns == 0 || os::MonotonicNs() < deadline_ns) return false;
   const Slot& owner = actor[actor[request.txn].owner];
@@ -274,7 +278,7 @@ const Resource* RemoveRequest(Actor& actor, const Request& request) {
   } else {
     Holders(actor, resource).Remove(request);
   }
-  const bool for_agent = request.mirror || (waited && txn.host != kThisHost);
+  const bool for_agent = request.mirror || (waited && txn.remote.host != kThisHost);
   if (request.mirror) [[unlikely]] {
     DetachMirror(actor, request);
   }
@@ -287,54 +291,56 @@ const Resource* RemoveRequest(Actor& actor, const Request& request) {
   }
   actor.Commit();
   if (for_agent) [[unlikely]] {
-    RingAgent(actor);
+    WakeAgent(actor);
   }
-  if (waited && txn.sleeper) actor.Ring(actor[txn.sleeper]);
+  if (waited && txn.sleeper) actor.Wake(actor[txn.sleeper]);
   return contended ? &resource : nullptr;
 }
 
-void GrantWaiters(Actor& actor, const Resource& resource) {
-  if (actor.header().sites[resource.site % kMaxSites].state != SiteState::kUp) return;
-  if (const Mode mode = ModeInUse(actor, resource); IsPermit(mode))
-    return GrantPermits(actor, resource, mode);
+void GrantWaiters(const GraphGuard& latched, const Resource& resource) {
+  if (latched.header().sites[resource.site % kMaxSites].state != SiteState::kUp) return;
+  if (const Mode mode = ModeInUse(latched, resource); IsPermit(mode))
+    return GrantPermits(latched, resource, mode);
   Claims claims;
-  for (const Request& hold : Holders(actor, resource)) claims.Add(hold.txn.offset, hold.mode());
-  for (const Request& waiter : Waiters(actor, resource)) {
-    if (!claims.Block(waiter.txn.offset, waiter.mode())) GrantInTime(actor, waiter);
+  for (const Request& hold : Holders(latched, resource)) claims.Add(hold.txn.offset, hold.mode());
+  for (const Request& waiter : Waiters(latched, resource)) {
+    if (!claims.Block(waiter.txn.offset, waiter.mode())) GrantInTime(latched, waiter);
     // An X shuts out everyone behind it but its own transaction.
-    if (waiter.mode() == Mode::kX && actor[waiter.txn].wait_count <= (waiter.wait ? 1U : 0U)) break;
+    if (waiter.mode() == Mode::kX && latched[waiter.txn].wait_count <= (waiter.wait ? 1U : 0U))
+      break;
     claims.Add(waiter.txn.offset, waiter.mode());
   }
 }
 
-void ReorderWaiters(Actor& actor, const Resource& resource, std::span<const RequestId> order) {
-  const auto waiters = Waiters(actor, resource);
+void ReorderWaiters(const GraphGuard& latched, const Resource& resource,
+                    std::span<const RequestId> order) {
+  const auto waiters = Waiters(latched, resource);
   std::unordered_map<RequestId, const Request*> by_id;
   for (const Request& waiter : waiters) {
     by_id[waiter.id] = &waiter;
-    MarkAsBlocker(actor, waiter);
+    MarkAsBlocker(latched, waiter);
   }
   // Everything ahead of `place` is in its final order, and the queue is whole after each move.
   const Request* place = waiters.First();
   for (const RequestId id : order) {
     const Request& next = *by_id.at(id);
     if (&next == place) {
-      place = actor.Find(place->in_queue.next);
+      place = latched.Find(place->in_queue.next);
       continue;
     }
-    for (const Request* passed = place; passed != &next; passed = &actor[passed->in_queue.next]) {
+    for (const Request* passed = place; passed != &next; passed = &latched[passed->in_queue.next]) {
       if (passed->txn == next.txn || !Conflicts(passed->mode(), next.mode())) continue;
-      actor.Set(actor[passed->wait].passed, true);
-      actor.Commit();
+      latched.Set(latched[passed->wait].passed, true);
+      latched.Commit();
     }
     waiters.Remove(next);
     waiters.Insert(next, place);
-    actor.Commit();
+    latched.Commit();
     os::FailurePoint("queue.moved");
   }
-  actor.Count(Stat::kReorders);
-  actor.Commit();
-  GrantWaiters(actor, resource);
+  latched.Count(Stat::kReorders);
+  latched.Commit();
+  GrantWaiters(latched, resource);
 }
 
 const Request* FirstBlocker(Actor& actor, const Resource& resource, const Txn& txn, Mode mode,
@@ -359,23 +365,23 @@ QueueEntry CopyEntry(Actor& actor, const Request& request) {
                       .txn = txn.id,
                       .node = node.id,
                       .mode = request.mode(),
-                      .home = node.home,
+                      .home = node.graph.home,
                       .since_us = request.since_us};
   if (const Wait* wait = actor.Find(request.wait)) {
     entry.key = wait->key;
     entry.passed = wait->passed;
   }
-  entry.key.timestamp = node.timestamp;
+  entry.key.timestamp = node.rank.timestamp;
   return entry;
 }
 
-Queue CopyQueue(Actor& actor, const Resource& resource) {
+Queue CopyQueue(const GraphGuard& latched, const Resource& resource) {
   Queue queue = {resource.site, std::string(resource.name())};
-  for (const Request& hold : Holders(actor, resource)) {
-    queue.holders.push_back(CopyEntry(actor, hold));
+  for (const Request& hold : Holders(latched, resource)) {
+    queue.holders.push_back(CopyEntry(latched, hold));
   }
-  for (const Request& waiter : Waiters(actor, resource)) {
-    queue.waiters.push_back(CopyEntry(actor, waiter));
+  for (const Request& waiter : Waiters(latched, resource)) {
+    queue.waiters.push_back(CopyEntry(latched, waiter));
   }
   return queue;
 }

@@ -60,7 +60,7 @@ enum class Reach : std::uint8_t {
   kQueueFirst,
 };
 
-// A turn at one of SQLite's locks is granted parked, for this long. See space/turns.h.
+// A turn at one of SQLite's locks is granted parked, for this long. See lock/turns.h.
 constexpr std::int64_t kTakeUpNs = 50 * os::kMillisecondNs;
 
 enum class Outcome : std::uint8_t {
@@ -89,10 +89,11 @@ std::size_t FreePermits(Actor& actor, const Resource& resource, Mode mode);
 // Rules 1 and 2. Each permit is a request of its own, and goes to the back of the queue.
 Answer Ask(Actor& actor, const Txn& txn, const Key& key, Mode mode, Scope scope, Reach reach);
 
-// For a name at another host: makes a mirror, which waits for Grant(). Needs the graph latch.
-Answer AskHome(Actor& actor, const Txn& txn, const Key& key, Mode mode, Scope scope, Reach reach);
+// For a name at another host: makes a mirror, which waits for Grant().
+Answer AskHome(const GraphGuard& latched, const Txn& txn, const Key& key, Mode mode, Scope scope,
+               Reach reach);
 // Grants a waiting request, and checks no rule. Only a mirror is given its token.
-void Grant(Actor& actor, const Request& request, Token token = 0);
+void Grant(const GraphGuard& latched, const Request& request, Token token = 0);
 // Gives up a waiting request on its owner's behalf where its deadline has passed, and says whether
 // it did. The request stays in line until it is reaped. The graph latch is enough.
 bool GiveUpIfOverdue(Actor& actor, const Request& request);
@@ -111,10 +112,11 @@ const Request& RestoreHold(Actor& actor, const Txn& txn, const Key& key, const P
 const Resource* RemoveRequest(Actor& actor, const Request& request);
 
 // Rule 3. A stopped site grants nothing, and an overdue request is not granted.
-void GrantWaiters(Actor& actor, const Resource& resource);
+void GrantWaiters(const GraphGuard& latched, const Resource& resource);
 
 // Puts the waiters in this order, marks those that were passed, and applies rule 3.
-void ReorderWaiters(Actor& actor, const Resource& resource, std::span<const RequestId> order);
+void ReorderWaiters(const GraphGuard& latched, const Resource& resource,
+                    std::span<const RequestId> order);
 
 // The first hold, or else the first request ahead of `waiter`, that keeps `txn` from this mode.
 // With no waiter, all of the queue is ahead. The graph latch is enough where there are waiters.
@@ -123,11 +125,13 @@ const Request* FirstBlocker(Actor& actor, const Resource& resource, const Txn& t
 
 // These need only the graph latch, for a name with waiters.
 QueueEntry CopyEntry(Actor& actor, const Request& request);
-Queue CopyQueue(Actor& actor, const Resource& resource);
+Queue CopyQueue(const GraphGuard& latched, const Resource& resource);
 
 inline std::int64_t WorkOf(const Txn& txn) {
   std::int64_t work = 0;
-  return __builtin_add_overflow(txn.work, txn.rows - txn.rows_at_start, &work) ? INT64_MAX : work;
+  return __builtin_add_overflow(txn.rank.work, txn.rank.rows - txn.rank.rows_at_start, &work)
+             ? INT64_MAX
+             : work;
 }
 
 }  // namespace lockgraph::table

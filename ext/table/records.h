@@ -87,7 +87,7 @@ struct Journal {
 constexpr std::size_t kMessageKinds = 16;
 
 // Messages between sites. Guarded by the graph latch.
-struct Mail {
+struct Mailboxes {
   // Those that are pending. An entry's id is its message's.
   Journal for_detectors;
   Journal for_others;
@@ -97,7 +97,7 @@ struct Mail {
 };
 
 // What the detectors keep between calls. Guarded by the graph latch.
-struct Searches {
+struct DetectorMemory {
   std::array<Blob, kMaxSites> states;
   mutable Flag has_states = false;
   // A message or a state found no room.
@@ -188,69 +188,97 @@ static_assert(sizeof(Resource) == 32 && sizeof(Request) == 64);
 enum class TxnKind : std::uint8_t { kConnection, kNamed };
 
 // What is left to do to a transaction. It takes many steps, so it is noted for whoever repairs.
-enum class Chore : std::uint8_t { kNone, kDropWaits, kDropAll, kRestart, kEnd, kRefuseWaiters };
+enum class Cleanup : std::uint8_t { kNone, kDropWaits, kDropAll, kRestart, kEnd, kRefuseWaiters };
 
 // How far a named transaction is in two-phase commit. It is on disk from kPrepared on.
 enum class Phase : std::uint8_t { kOpen, kPreparing, kPrepared, kInDoubt };
 
-struct Txn {
-  // A connection changes this group without the graph latch, so its slot's latch guards it.
-  List<Request> requests;
-  std::uint32_t request_count = 0;
-  std::uint32_t mirror_count = 0;
-  Timestamp timestamp = 0;
-  SiteId home = kNoSite;
-  std::uint32_t restarts = 0;
-  std::int64_t work = 0;
-  // Why it is aborted. A connection's clears once it has been told.
-  Cause abort_cause = Cause::kNone;
-  // The one that it was told of, while its SQL transaction is still open. Only for the tables.
-  mutable Gauge<Cause> told_cause;
-  // A connection was aborted since it last held nothing, so it keeps its timestamp.
-  Flag retrying = false;
-  // Its SQL commit can no longer be refused, so a kill must leave it its holds until that ends.
-  Flag committing = false;
-  // False only where nobody can be waiting for it, so that it cannot be on a cycle.
-  mutable Flag may_block_others = false;
+// The parts of a transaction, by subject. The graph latch guards them, except that a connection
+// changes what is marked (own) under its slot's latch alone.
+
+// What victim policies and prevention compare.
+struct TxnRank {
+  Timestamp timestamp = 0;     // (own)
+  std::uint32_t restarts = 0;  // (own)
+  std::int64_t work = 0;       // (own)
   mutable std::int64_t since_us = 0;
   mutable std::int64_t rows_at_start = 0;
   mutable Gauge<std::int64_t> rows;
-
-  // The graph latch guards the rest.
-  TxnId id = 0;
-  TxnKind kind = TxnKind::kNamed;
-  Chore chore = Chore::kNone;
-  Phase phase = Phase::kOpen;
-  // Another host for a proxy, which then lasts by that host's lease.
-  HostId host = kThisHost;
-  Flag has_news = false;
-  std::uint32_t locks_elsewhere = 0;
-  Links<Txn> with_news;
-  HashLink<Txn> by_id;
-  HashLink<Txn> by_name;
-  Links<Txn> of_space;
-  List<Wait> waits;
-  std::uint32_t wait_count = 0;
   std::int64_t priority = 0;
-  Blob abort_detail;
-  // Searches::epoch when a round last began from all of its waits.
+};
+
+struct TxnAbort {
+  // A connection's clears once it has been reported.
+  Cause cause = Cause::kNone;  // (own)
+  // The one that was reported, while its SQL transaction is still open. Only for the tables.
+  mutable Gauge<Cause> reported_cause;
+  // A connection was aborted since it last held nothing, so it keeps its timestamp.
+  Flag retrying = false;  // (own)
+  // Its SQL commit can no longer be refused, so a kill must leave it its holds until that ends.
+  Flag committing = false;  // (own)
+  Blob detail;
+};
+
+// Its place in the wait-for graph.
+struct TxnNode {
+  SiteId home = kNoSite;  // (own)
+  // False only where nobody can be waiting for it, so that it cannot be on a cycle.
+  mutable Flag may_block_others = false;
+  // The transaction that it counts as, where that is another.
+  Ref<Txn> leader;
+  List<Txn> followers;
+  // DetectorMemory::epoch when a round last began from all of its waits.
   mutable std::uint64_t searched_in = 0;
+};
+
+struct TxnLease {
+  // 0 without one.
+  std::int64_t ttl_ns = 0;
+  std::int64_t expires_ns = 0;
+};
+
+struct TxnTwoPhase {
+  Phase phase = Phase::kOpen;
   Blob note;
   // Its queued requests that were refused for a holder in doubt.
   Journal refusals;
+};
+
+struct TxnRemote {
+  std::uint32_t mirror_count = 0;
+  std::uint32_t locks_elsewhere = 0;
+  // Another host for a proxy, which then lasts by that host's lease.
+  HostId host = kThisHost;
+  Flag has_news = false;
+};
+
+struct Txn {
+  List<Request> requests;           // (own)
+  std::uint32_t request_count = 0;  // (own)
+  TxnAbort abort;
+  TxnRank rank;
+  TxnNode graph;
+  TxnRemote remote;
+  TxnLease lease;
+  TxnTwoPhase two_phase;
+
+  TxnId id = 0;
+  TxnKind kind = TxnKind::kNamed;
+  Cleanup cleanup = Cleanup::kNone;
+  List<Wait> waits;
+  std::uint32_t wait_count = 0;
   // The connection that it ends with. A named one is in that slot's `named`, or with no such
   // connection in the header's `detached`.
   Ref<Slot> owner;
-  Links<Txn> of_owner;
   // The connection to wake when one of its waits ends.
   Ref<Slot> sleeper;
-  // The transaction that it counts as in the graph, where that is another.
-  Ref<Txn> leader;
-  List<Txn> followers;
+
+  HashLink<Txn> by_id;
+  HashLink<Txn> by_name;
+  Links<Txn> of_space;
+  Links<Txn> of_owner;
   Links<Txn> of_leader;
-  // 0 without a lease.
-  std::int64_t ttl_ns = 0;
-  std::int64_t expires_ns = 0;
+  Links<Txn> with_news;
   Label name;
 };
 
@@ -265,15 +293,15 @@ constexpr std::uint64_t kFreeSlot = 0;
 constexpr std::uint64_t kAbandonedSlot = 1;
 constexpr std::uint64_t kFirstProcess = 2;
 
-// Where a connection sleeps. `rings` rises by 2 with each ring, and is odd while someone sleeps.
-struct Bell {
-  mutable std::atomic<std::uint32_t> rings;
+// Where a connection sleeps. `wakeups` rises by 2 with each ring, and is odd while someone sleeps.
+struct Futex {
+  mutable std::atomic<std::uint32_t> wakeups;
 };
 
 // One connection's place in the file.
 struct alignas(64) Slot {
   mutable std::atomic<std::uint64_t> process;
-  Bell bell;
+  Futex futex;
   // It has the turn to write, and waits for a process outside the queue to let go.
   mutable Gauge<std::uint8_t> awaits_outsider;
   // The last wait that was granted, so that the waiter need take no latch to learn its token.
@@ -284,7 +312,7 @@ struct alignas(64) Slot {
   // Where that is a parked turn, others leave it until then, as the connection may take it up
   // again.
   mutable std::atomic<std::int64_t> parked_until_ns;
-  // The database files that it is reading, as a Bloom filter. See space/readers.h.
+  // The database files that it is reading, as a Bloom filter. See deadlock/readers.h.
   mutable Gauge<std::uint64_t> files_read;
   // The file whose readers it waits for, in the same form, or 0.
   mutable Gauge<std::uint64_t> awaits_readers;

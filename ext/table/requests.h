@@ -1,7 +1,7 @@
 #pragma once
 
 // Making and freeing the records of requests, under the latches that queues.h asks for. It is all
-// inline, as most locks are *lone*: the only request for their name, which needs no queue rule.
+// inline, as most holds are *sole*: the only request for their name, which needs no queue rule.
 
 #include "table/queues.h"
 #include "table/txns.h"
@@ -22,22 +22,22 @@ inline bool HasTokens(const Actor& actor, const Partition& partition) {
 [[gnu::always_inline]] inline void BeginIfIdle(Actor& actor, const Txn& txn, SiteId site,
                                                std::int64_t now_us) {
   if (txn.request_count != 0) return;
-  if (txn.kind == TxnKind::kNamed || !txn.followers.empty()) {
-    if (txn.home == kNoSite) actor.Set(txn.home, site);
+  if (txn.kind == TxnKind::kNamed || !txn.graph.followers.empty()) {
+    if (txn.graph.home == kNoSite) actor.Set(txn.graph.home, site);
     return;
   }
-  if (txn.home != site) actor.Set(txn.home, site);
-  if (txn.work != 0) actor.Set(txn.work, 0);
-  txn.rows_at_start = txn.rows;
-  txn.may_block_others = false;
-  if (txn.retrying && txn.timestamp != 0) [[unlikely]] {
-    actor.Add(txn.restarts, 1);
+  if (txn.graph.home != site) actor.Set(txn.graph.home, site);
+  if (txn.rank.work != 0) actor.Set(txn.rank.work, 0);
+  txn.rank.rows_at_start = txn.rank.rows;
+  txn.graph.may_block_others = false;
+  if (txn.abort.retrying && txn.rank.timestamp != 0) [[unlikely]] {
+    actor.Add(txn.rank.restarts, 1);
   } else {
-    actor.Set(txn.timestamp, NextTimestamp(actor.header()));
-    if (txn.restarts != 0) actor.Set(txn.restarts, 0);
-    txn.since_us = now_us;
+    actor.Set(txn.rank.timestamp, NextTimestamp(actor.header()));
+    if (txn.rank.restarts != 0) actor.Set(txn.rank.restarts, 0);
+    txn.rank.since_us = now_us;
   }
-  if (txn.retrying) actor.Set(txn.retrying, false);
+  if (txn.abort.retrying) actor.Set(txn.abort.retrying, false);
 }
 
 // These two fill a record that is new or spare, and link it in.
@@ -84,7 +84,7 @@ inline Request& AddRequest(Actor& actor, const Txn& txn, const Key& key, const R
 }
 
 // A resource with room for the name, and its one holder, neither of them filled.
-[[gnu::noinline]] inline Resource& NewLonePair(Actor& actor, const Key& key) {
+[[gnu::noinline]] inline Resource& NewSolePair(Actor& actor, const Key& key) {
   auto& resource = New<Resource>(actor, key.partition.arena, key.name.size());
   auto& request = New<Request>(actor, key.partition.arena);
   request.resource = actor.RefOf(resource);
@@ -100,7 +100,7 @@ inline Request& AddRequest(Actor& actor, const Txn& txn, const Key& key, const R
 }
 
 // The name must have no resource, and the partition must have tokens.
-[[gnu::always_inline]] inline const Request& AddLoneHold(Actor& actor, const Txn& txn,
+[[gnu::always_inline]] inline const Request& AddSoleHold(Actor& actor, const Txn& txn,
                                                          const Key& key, Mode mode, Scope scope) {
   const Partition& partition = key.partition;
   ResourcesOf(actor, partition).MakeRoom();
@@ -109,7 +109,7 @@ inline Request& AddRequest(Actor& actor, const Txn& txn, const Key& key, const R
       spare != nullptr && GrainsFor(spare->name().size()) == GrainsFor(key.name.size());
   // Filling it changes nothing that a spare must have, so that needs no undoing.
   if (fits) actor.Set(partition.spare, {});
-  Resource& resource = fits ? const_cast<Resource&>(*spare) : NewLonePair(actor, key);
+  Resource& resource = fits ? const_cast<Resource&>(*spare) : NewSolePair(actor, key);
   auto& request = const_cast<Request&>(actor[resource.holders.first]);
   FillResource(actor, resource, key);
   FillRequest(actor, request, txn, key, mode, scope);
@@ -117,13 +117,18 @@ inline Request& AddRequest(Actor& actor, const Txn& txn, const Key& key, const R
   return request;
 }
 
-inline bool IsLone(const Actor& actor, const Resource& resource, const Request& hold) {
-  return hold.in_queue.prev == actor.RefOf(hold) && resource.waiters.empty() && !hold.mirror &&
+// Otherwise the slot's latch and the partition's are enough to remove the hold.
+inline bool NeedsGraphLatch(const Resource& resource, const Request& hold) {
+  return !resource.waiters.empty() || hold.mirror;
+}
+
+inline bool IsSoleHold(const Actor& actor, const Resource& resource, const Request& hold) {
+  return hold.in_queue.prev == actor.RefOf(hold) && !NeedsGraphLatch(resource, hold) &&
          hold.count == 1;
 }
 
 // The step must end before anything else is added.
-[[gnu::always_inline]] inline void RemoveLoneHold(Actor& actor, const Txn& txn,
+[[gnu::always_inline]] inline void RemoveSoleHold(Actor& actor, const Txn& txn,
                                                   const Partition& partition,
                                                   const Resource& resource, const Request& hold) {
   UnlinkFromTxn(actor, txn, hold);

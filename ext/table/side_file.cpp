@@ -18,9 +18,9 @@ constexpr std::uint64_t kGateByte = 0;
 // A process that maps only n whole MiB locks this byte plus n.
 constexpr std::uint64_t kShortMappingByte = std::uint64_t{1} << 62;
 constexpr std::uint64_t kMegabyte = 1 << 20;
-constexpr std::int64_t kGatePatienceNs = 10 * os::kSecondNs;
+constexpr std::int64_t kGateTimeoutNs = 10 * os::kSecondNs;
 // An ending process closes its files one by one, so it may be seen in the folder only.
-constexpr std::int64_t kExitPatienceNs = os::kSecondNs / 2;
+constexpr std::int64_t kExitTimeoutNs = os::kSecondNs / 2;
 constexpr std::int64_t kPollNs = 200 * os::kMicrosecondNs;
 
 std::string CreateSideFile(const std::optional<os::FileFacts>& database) {
@@ -72,7 +72,7 @@ SideFile::SideFile(const std::optional<os::FileFacts>& database, const Interrupt
 // An error needs no clean-up here: it closes the file, which opens the gate.
 void SideFile::Admit(const Interrupted& interrupted, const Restore& restore) {
   const os::ByteLocks locks = file_.locks();
-  const std::int64_t deadline = os::DeadlineAfter(kGatePatienceNs);
+  const std::int64_t deadline = os::DeadlineAfter(kGateTimeoutNs);
   while (!locks.TryExclusive(kGateByte)) {
     if (interrupted()) Fail(Cause::kInterrupted, "while opening ", Printable(file_.path()));
     if (os::MonotonicNs() > deadline) {
@@ -110,7 +110,7 @@ void SideFile::CheckSignature() const {
 
 void SideFile::CheckNotDeleted() const {
   if (!folder_) return;
-  const std::int64_t deadline = os::DeadlineAfter(kExitPatienceNs);
+  const std::int64_t deadline = os::DeadlineAfter(kExitTimeoutNs);
   while (os::ByteLocks(*folder_, folder_path_).HeldElsewhere(folder_byte_, 1)) {
     if (os::MonotonicNs() > deadline) {
       Fail(Cause::kIo, Printable(file_.path()), " was deleted or replaced while in use; ",

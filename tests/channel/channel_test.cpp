@@ -37,8 +37,8 @@ class TwoHosts {
         hosts[to].channel.Accept(std::get<wire::Frame>(wire::DecodePacket(bytes)), ClockOf(to));
         while (auto letter = hosts[to].channel.TakeLetter()) hosts[to].got.push_back(*letter);
       }
-      CheckTrustEndsFirst(0);
-      CheckTrustEndsFirst(1);
+      CheckLeaseEndsFirst(0);
+      CheckLeaseEndsFirst(1);
     }
   }
 
@@ -63,11 +63,11 @@ class TwoHosts {
     }
   }
 
-  void CheckTrustEndsFirst(std::size_t origin) const {
+  void CheckLeaseEndsFirst(std::size_t origin) const {
     const Host& holder = hosts.at(origin);
     const Host& home = hosts.at(1 - origin);
-    if (holder.channel.trust_until_ns() == 0) return;
-    ASSERT_LE(holder.channel.trust_until_ns() - holder.clock_offset_ns + kLeaseNs / 4,
+    if (holder.channel.lease_until_ns() == 0) return;
+    ASSERT_LE(holder.channel.lease_until_ns() - holder.clock_offset_ns + kLeaseNs / 4,
               home.channel.keep_until_ns() - home.clock_offset_ns);
   }
 
@@ -101,7 +101,7 @@ TEST(Channel, LapsesAtBothEndsWhenEitherDirectionIsCutAndStaysSo) {
     TwoHosts net(seed);
     net.longest_delay_ns = seed * 20'000'000;
     net.Run(kLeaseNs);
-    ASSERT_GT(net.hosts[0].channel.trust_until_ns(), net.ClockOf(0));
+    ASSERT_GT(net.hosts[0].channel.lease_until_ns(), net.ClockOf(0));
     net.percent_lost_towards.at(seed % 2) = 100;
     net.Run(5 * kLeaseNs);
     EXPECT_TRUE(net.Lapsed(0) && net.Lapsed(1));

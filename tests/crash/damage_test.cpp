@@ -45,7 +45,8 @@ class Damage : public ::testing::Test {
 };
 
 TEST_F(Damage, AVictimThatCannotBeAbortedIsAnErrorAndNoHang) {
-  OverwriteInYounger(offsetof(table::Txn, phase), static_cast<char>(table::Phase::kPrepared));
+  OverwriteInYounger(offsetof(table::Txn, two_phase.phase),
+                     static_cast<char>(table::Phase::kPrepared));
   ExpectNoticedBy("SELECT lock_detect()");
 }
 

@@ -24,7 +24,7 @@ void Party::LayEnd(std::size_t end) {
   it.half = protocol::LayHalf(diner, static_cast<std::int64_t>(end / 2), *it.offer);
   it.offer.reset();
   protocol::EatIfAble(diner);
-  Send(end, protocol::Tend(diner, *it.half));
+  Send(end, protocol::SendDue(diner, *it.half));
 }
 
 void Party::Join(std::size_t a, std::size_t b) {
@@ -59,21 +59,21 @@ void Party::Send(std::size_t from_end, const protocol::ForkNotes& notes) {
   }
 }
 
-void Party::TendAll(std::size_t who) {
+void Party::SendAllDue(std::size_t who) {
   for (std::size_t end = 0; end < ends.size() && protocol::HasWork(diners[who]); ++end) {
     if (ends[end].owner != who || !ends[end].half) continue;
-    Send(end, protocol::Tend(diners[who], *ends[end].half));
+    Send(end, protocol::SendDue(diners[who], *ends[end].half));
   }
 }
 
 void Party::Request(std::size_t who) {
   protocol::BecomeHungry(diners[who]);
-  TendAll(who);
+  SendAllDue(who);
 }
 
 void Party::Release(std::size_t who) {
   protocol::FinishMeal(diners[who]);
-  TendAll(who);
+  SendAllDue(who);
 }
 
 void Party::Deliver(const Flight& flight, bool acknowledge) {

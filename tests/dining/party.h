@@ -61,7 +61,7 @@ struct Party {
 
  private:
   void Send(std::size_t from_end, const protocol::ForkNotes& notes);
-  void TendAll(std::size_t who);
+  void SendAllDue(std::size_t who);
   [[nodiscard]] std::string EdgeFault(std::size_t end) const;
 
   std::int64_t last_seat_ = 0;

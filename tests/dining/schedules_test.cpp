@@ -150,7 +150,7 @@ TEST(Dining, ANoteForAnEarlierEdgeDoesNothing) {
   Diner diner = {.rank = {.seat = 2}};
   HalfEdge half = protocol::LayHalf(diner, 8, {.seat = 1});
   protocol::BecomeHungry(diner);
-  protocol::Tend(diner, half);
+  protocol::SendDue(diner, half);
   protocol::Receive(diner, half, {protocol::Kind::kFork, 7, 1, 0});
   EXPECT_EQ(diner.appetite, Appetite::kHungry);
   protocol::Receive(diner, half, {protocol::Kind::kFork, 8, 1, 0});

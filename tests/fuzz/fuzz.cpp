@@ -7,9 +7,9 @@ namespace lockgraph::fuzz {
 namespace {
 
 // Interrupts a connection that takes long, from a timer of its own: libFuzzer uses the alarm.
-class Impatience {
+class Watchdog {
  public:
-  explicit Impatience(sqlite3* db) {
+  explicit Watchdog(sqlite3* db) {
     struct sigaction action {};
     action.sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK;
     action.sa_sigaction = [](int, siginfo_t* info, void*) {
@@ -24,9 +24,9 @@ class Impatience {
     constexpr itimerspec kPeriod = {{0, 1'000'000}, {0, 3'000'000}};
     timer_settime(timer_, 0, &kPeriod, nullptr);
   }
-  ~Impatience() { timer_delete(timer_); }
-  Impatience(const Impatience&) = delete;
-  Impatience& operator=(const Impatience&) = delete;
+  ~Watchdog() { timer_delete(timer_); }
+  Watchdog(const Watchdog&) = delete;
+  Watchdog& operator=(const Watchdog&) = delete;
 
  private:
   timer_t timer_{};
@@ -67,7 +67,7 @@ std::string Attempt(host::Connection& db, const std::string& sql, std::span<cons
   const host::Statement statement = db.Prepare(sql);
   int index = 0;
   for (const Value& value : values) std::visit(Binder{statement.get(), ++index}, value);
-  const Impatience impatience(db.get());
+  const Watchdog watchdog(db.get());
   int status = SQLITE_ROW;
   while (status == SQLITE_ROW) status = sqlite3_step(statement.get());
   if (status == SQLITE_DONE) return "";

@@ -43,7 +43,7 @@ std::vector<TxnId> Settle(std::vector<Queue>& queues, VictimPolicy policy = kYou
   return lost;
 }
 
-std::vector<Queue> Ring(std::size_t size) {
+std::vector<Queue> Wake(std::size_t size) {
   std::vector<Queue> queues(size);
   for (std::size_t at = 0; at < size; ++at) {
     queues[at].holders = {Entry(2 * at + 1, at + 1)};
@@ -149,7 +149,7 @@ TEST(Reorder, LeavesNoCycleAndTurnsOnlyEdgesThatWouldCloseOne) {
 
 // These sizes would overflow the stack with recursion, or run for hours in quadratic time.
 TEST(Scale, ALongRingCostsOneVictim) {
-  const auto victims = graph::ChooseVictims(Ring(200'000), kYoungest);
+  const auto victims = graph::ChooseVictims(Wake(200'000), kYoungest);
   ASSERT_EQ(victims.size(), 1);
   EXPECT_EQ(victims[0].node, 200'000);
   EXPECT_EQ(victims[0].cycle.size(), 200'000);

@@ -145,10 +145,10 @@ TEST_P(Detectors, RefuseOrSurviveDamagedMessages) {
 
 INSTANTIATE_TEST_SUITE_P(Each, Detectors, ::testing::ValuesIn(kDetectors), MethodName);
 
-TEST(SiteState, StaysBoundedAndEmptiesWhenIdle) {
+TEST(DetectorState, StaysBoundedAndEmptiesWhenIdle) {
   World world = RingWorld(2, 2);
   WorldView view(world, 0);
-  protocol::SiteState state;
+  protocol::DetectorState state;
   protocol::Output out;
   const protocol::Config config;
   protocol::Detector detector(0, state, view, config, out);

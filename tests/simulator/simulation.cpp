@@ -49,9 +49,9 @@ void Simulation::Count(const protocol::Message& message) {
 }
 
 void Simulation::Apply(const protocol::Action& action) {
-  const protocol::Link& first = action.cycle.front();
+  const protocol::PathEdge& first = action.cycle.front();
   TxnId at = action.cycle.back().edge.blocker;
-  for (const protocol::Link& link : action.cycle) {
+  for (const protocol::PathEdge& link : action.cycle) {
     Insist(std::exchange(at, link.edge.blocker) == link.edge.waiter, "not a cycle");
     if (action.pass) continue;
     Insist(link.edge.hard || link.passed, "a victim, though a move was left");

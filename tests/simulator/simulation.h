@@ -58,7 +58,7 @@ class Simulation {
 
   World& world_;
   Method method_;
-  std::vector<protocol::SiteState> states_;
+  std::vector<protocol::DetectorState> states_;
   std::array<std::size_t, protocol::kKindWords.size()> sent_{};
   std::map<SiteId, std::size_t> received_;
 };

@@ -128,7 +128,7 @@ void World::Reorder(SiteId site, std::size_t name, const std::vector<RequestId>&
 }
 
 bool World::StoodAt(const protocol::Path& cycle, std::uint64_t time) const {
-  return std::ranges::all_of(cycle, [&](const protocol::Link& link) {
+  return std::ranges::all_of(cycle, [&](const protocol::PathEdge& link) {
     const auto [first, end] = history_.equal_range(link.edge.wait);
     return std::any_of(first, end, [&](const auto& entry) {
       const Life& life = entry.second;

@@ -14,7 +14,7 @@ constexpr std::int64_t kSynchronousNormal = 1;
 constexpr std::int64_t kSynchronousFull = 2;
 constexpr std::int64_t kSynchronousExtra = 3;
 // How long a checkpoint waits for writers and readers.
-constexpr std::int64_t kCheckpointPatienceNs = 400 * os::kMicrosecondNs;
+constexpr std::int64_t kCheckpointTimeoutNs = 400 * os::kMicrosecondNs;
 
 }  // namespace
 
@@ -105,7 +105,7 @@ void FileWriter::CheckpointIfDue() noexcept {
   if (frames_ < std::max(checkpoint_frames_, next_checkpoint_frames_)) return;
   // A reader may be in the way for long.
   next_checkpoint_frames_ = frames_ + checkpoint_frames_ / 2;
-  file_.Checkpoint(os::DeadlineAfter(kCheckpointPatienceNs));
+  file_.Checkpoint(os::DeadlineAfter(kCheckpointTimeoutNs));
 }
 
 }  // namespace lockgraph::rows

@@ -4,17 +4,22 @@
 #include <array>
 
 #include "cluster/agent.h"
+#include "core/flat.h"
 #include "embedded.h"
 #include "fuzz/fuzz.h"
+#include "hosts/hosts.h"
+#include "lock/graph_latch.h"
+#include "lock/joined_session.h"
+#include "lock/reaper.h"
+#include "lock/sites.h"
+#include "lock/space.h"
 #include "os/futex.h"
 #include "protocol/codec.h"
-#include "protocol/flat.h"
-#include "space/in_doubt.h"
-#include "space/prepared.h"
-#include "space/reaper.h"
-#include "space/remote.h"
-#include "space/sites.h"
+#include "remote/requests.h"
+#include "space/open.h"
 #include "table/txns.h"
+#include "twophase/prepared.h"
+#include "twophase/prepared_store.h"
 
 namespace lockgraph::fuzz {
 namespace {
@@ -34,9 +39,9 @@ void Expect(bool holds, std::string_view what) {
   if (!holds) throw std::runtime_error(std::string(what));
 }
 
-std::shared_ptr<space::Space> OpenSpace(const std::string& path) {
+std::shared_ptr<lock::Space> OpenSpace(const std::string& path) {
   sqlite3_close(cli::OpenWithExtension());
-  return space::Space::Open(path, [] { return false; });
+  return space::OpenSpace(path, [] { return false; });
 }
 
 // The agent is host a, with site A. Its transaction T holds 'x' there and wants 'y' at our site B.
@@ -122,11 +127,11 @@ class OtherHost {
     channel_->Send(EncodeLetter(Sites()));
     Exchange();
     db_.Text("SELECT lock_begin('T'), lock_request('T', 'x', 'X', 'A'), dining_seat('p', 'A')");
-    const space::SiteRef site = space::FindSite(local_, "B");
-    UnderGraphLatch(local_, [&] {
-      const table::Txn& txn = *table::FindTxn(local_, "T");
+    const SiteRef site = lock::FindSite(local_, "B");
+    UnderGraphLatch(local_, [&](const GraphLatched& latched) {
+      const table::Txn& txn = *table::FindTxn(latched, "T");
       txn_ = txn.id;
-      request_ = AskElsewhere(local_, txn, {"y", site}, table::Reach::kQueue).id;
+      request_ = remote::AskElsewhere(latched, txn, {"y", site}, table::Reach::kQueue).id;
     });
     agent_.Work();
     Exchange();
@@ -135,17 +140,18 @@ class OtherHost {
   // As if every lease had run out and an operator had cleared up.
   void Forget() {
     for (const table::Host& host : local_.header().cluster.hosts) {
-      host.keep_until_ns = host.trust_until_ns = 0;
+      host.keep_until_ns = host.lease_until_ns = 0;
     }
-    ReapAll(local_);
+    lock::ReapAll(local_);
     std::vector<TxnId> in_doubt;
-    UnderGraphLatch(local_, [&] {
-      for (const table::Txn& txn : table::NamedTxnsOf(local_, nullptr)) in_doubt.push_back(txn.id);
+    UnderGraphLatch(local_, [&](const GraphLatched& latched) {
+      for (const table::Txn& txn : table::NamedTxnsOf(latched, nullptr)) in_doubt.push_back(txn.id);
     });
-    for (const TxnId id : in_doubt) ResolvePrepared(local_, id, "U", space::Resolution::kRollback);
+    for (const TxnId id : in_doubt)
+      twophase::ResolvePrepared(local_, id, "U", twophase::Resolution::kRollback);
     db_.Text("SELECT lock_rollback('T'), dining_leave('p')");
     Expect(db_.Text("SELECT group_concat(name) FROM lock_table") == "kept", "a lock was left");
-    Expect(!IsTied(local_), "a proxy or a mirror was left");
+    Expect(!hosts::IsTied(local_), "a proxy or a mirror was left");
   }
 
   std::string Garble(const std::string& bytes, Input& input) const {
@@ -156,16 +162,24 @@ class OtherHost {
          std::uint64_t{INT64_MAX} + 1, UINT64_MAX});
     const auto texts = std::to_array<std::string>(
         {"", "a", "b", "A", "B", "local", "local@b", "x", "kept", "T", std::string(2000, '\x80')});
-    std::vector<protocol::flat::Item> items = protocol::flat::ToItems(bytes);
+    std::vector<std::variant<std::uint64_t, std::string>> items;
+    for (flat::ItemReader in(bytes, flat::Source::kMessage); !in.done();) {
+      in.NextIsText() ? items.emplace_back(std::string(in.Text()))
+                      : items.emplace_back(in.Number());
+    }
     for (std::uint64_t change = 0; change < changes / 2; ++change) {
-      protocol::flat::Item& item = items[input.Below(items.size())];
+      auto& item = items[input.Below(items.size())];
       if (std::holds_alternative<std::string>(item)) {
         item = input.OneOf(texts);
       } else {
         item = input.Below(2) == 0 ? input.Below(16) : input.OneOf(numbers);
       }
     }
-    return protocol::flat::ToBytes(items);
+    flat::ItemWriter out;
+    for (const auto& item : items) {
+      item.index() == 0 ? out.Number(std::get<0>(item)) : out.Text(std::get<1>(item));
+    }
+    return out.bytes();
   }
 
   wire::Packet AnyPacket(Input& input) const {
@@ -209,18 +223,18 @@ class OtherHost {
                        input.OneOf(std::array{Mode::kX, Mode::kS})};
     }
     return input.OneOf(std::to_array<wire::Letter>(
-        {Sites(), wire::Answer{request_, 7}, wire::Drop{input.Below(8)},
+        {Sites(), wire::AskResult{request_, 7}, wire::Drop{input.Below(8)},
          wire::Regroup{kFirst, ours[1]}, wire::Regroup{kSecond, ours[0]},
-         wire::Verdict{txn_, Cause::kWounded, "why", {request_}}, wire::Keeping{txn_},
+         wire::AbortNotice{txn_, Cause::kWounded, "why", {request_}}, wire::Keeping{txn_},
          wire::Fate{kFirst, true}, wire::Search{static_cast<Method>(input.Below(3))},
          wire::Question{1, static_cast<wire::Topic>(input.Below(7)), kFirst, 1, "A", "x"},
-         wire::Reply{1}, wire::Edge{"q", "p", "B", true, 1, 1, 0, false, 1, 1, 1}}));
+         wire::Reply{1}, wire::EdgeReport{"q", "p", "B", true, 1, 1, 0, false, 1, 1, 1}}));
   }
 
   host::ScratchDatabase database_;
   host::Connection db_{database_.path()};
-  space::Session local_{OpenSpace(database_.path()), [] { return false; }};
-  space::Session served_{local_.space, [] { return false; }};
+  lock::JoinedSession local_{OpenSpace(database_.path()), [] { return false; }};
+  lock::JoinedSession served_{local_.space, [] { return false; }};
   cluster::Agent agent_{served_,
                         "a",
                         kLeaseNs,

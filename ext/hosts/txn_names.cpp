@@ -1,0 +1,40 @@
+#include "hosts/txn_names.h"
+
+#include "hosts/hosts.h"
+#include "lock/reaper.h"
+#include "table/txns.h"
+
+namespace lockgraph::hosts {
+
+const Txn* FindLive(const GraphLatched& latched, std::string_view name) {
+  const Txn* txn = table::FindTxn(latched, name);
+  // Other hosts and the cluster's tables show it with this host's name.
+  if (txn == nullptr && name.find('@') != std::string_view::npos) {
+    const std::string suffix = "@" + NameOfHost(latched, kThisHost);
+    if (name.ends_with(suffix))
+      txn = table::FindTxn(latched, name.substr(0, name.size() - suffix.size()));
+  }
+  const TxnId id = txn != nullptr ? txn->id : 0;
+  return txn != nullptr && ReapIfGone(latched, *txn) ? table::FindTxn(latched, id) : txn;
+}
+
+const Txn& ExpectTxn(const GraphLatched& latched, std::string_view name) {
+  const Txn* txn = FindLive(latched, name);
+  if (txn != nullptr && IsProxy(*txn) && !IsAgent(latched)) {
+    Fail(Cause::kInvalid, "transaction ", Quote(name), " belongs to host ",
+         Quote(NameOfHost(latched, txn->remote.host)),
+         "; from here it can only be killed, or resolved ", "once it is prepared");
+  }
+  if (txn != nullptr) return *txn;
+  Fail(Cause::kInvalid, "there is no transaction ", Quote(name),
+       "; lock_begin() starts one, and lock_transactions lists them");
+}
+
+const Txn& ExpectNamed(const GraphLatched& latched, std::string_view name) {
+  const Txn& txn = ExpectTxn(latched, name);
+  if (txn.kind == TxnKind::kNamed) return txn;
+  Fail(Cause::kInvalid, Quote(name), " is a connection's own transaction, and this call takes one ",
+       "from lock_begin()");
+}
+
+}  // namespace lockgraph::hosts

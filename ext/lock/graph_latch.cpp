@@ -1,0 +1,20 @@
+#include "lock/graph_latch.h"
+
+#include "lock/endings.h"
+#include "table/blob.h"
+#include "table/txns.h"
+
+namespace lockgraph::lock {
+
+void Settle(const GraphLatched& latched) {
+  latched.header().unsettled = false;
+  table::WriteBlob(latched, latched.header().scratch, {});
+  // In the order of a deadlock's resolution, which may be what was cut short.
+  {
+    const Collect no_grants_yet(latched.session().postponed_grants);
+    for (const Txn& txn : table::AllTxns(latched)) FinishCleanup(latched, txn);
+  }
+  hooks::OnGraphChanged(latched);
+}
+
+}  // namespace lockgraph::lock

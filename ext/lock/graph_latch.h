@@ -1,0 +1,39 @@
+#pragma once
+
+#include "lock/graph_latched.h"
+#include "lock/hooks.h"
+
+namespace lockgraph::lock {
+
+// Finishes what a connection that died or failed under the graph latch left undone.
+void Settle(const GraphLatched& latched);
+
+// Runs `body` as the holder of the graph latch. Never call into SQLite from it.
+template <typename Body>
+auto UnderGraphLatch(Session& session, Body&& body) {
+  struct WakeAtExit {
+    Session& session;
+    ~WakeAtExit() { session.WakeSleepers(); }
+  } wake{session};
+  hooks::BeforeGraphLatch(session);
+  return table::WithGraphGuard(session, [&](const table::GraphGuard& guard) {
+    const GraphLatched latched(guard, session);
+    const table::Header& header = session.header();
+    try {
+      if (header.unsettled) Settle(latched);
+      return body(latched);
+    } catch (const Error& error) {
+      // These can strike between any two steps. The others are refusals, made before the first.
+      const Cause cause = error.cause();
+      if (cause == Cause::kTimeout || cause == Cause::kInterrupted || cause == Cause::kIo) {
+        header.unsettled = true;
+      }
+      throw;
+    } catch (...) {
+      header.unsettled = true;
+      throw;
+    }
+  });
+}
+
+}  // namespace lockgraph::lock

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "durable/durable_file.h"
+#include "table/side_file.h"
+
+namespace lockgraph::lock {
+
+// All the locks that go with one database, as one process sees them. Its connections share it.
+class Space {
+ public:
+  // `restore` fills a side file that has just been laid out.
+  template <typename Restorer>
+  Space(std::optional<os::FileFacts> database, const table::Interrupted& interrupted,
+        Restorer restore)
+      : database_{std::move(database)},
+        file_(database_, interrupted,
+              [&](const table::SideFile& fresh) { restore(fresh, database_, interrupted); }) {}
+
+  [[nodiscard]] const durable::DatabaseFile& database() const { return database_; }
+  [[nodiscard]] const table::SideFile& file() const { return file_; }
+
+ private:
+  durable::DatabaseFile database_;
+  table::SideFile file_;
+};
+
+}  // namespace lockgraph::lock

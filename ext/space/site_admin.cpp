@@ -1,0 +1,162 @@
+#include "space/site_admin.h"
+
+#include "deadlock/detection.h"
+#include "dining/dining.h"
+#include "hosts/hosts.h"
+#include "hosts/outbox.h"
+#include "lock/graph_latch.h"
+#include "lock/reaper.h"
+#include "lock/sites.h"
+#include "table/queues.h"
+
+namespace lockgraph::space {
+namespace {
+
+using table::SiteState;
+
+void RefuseIfRemote(const table::Actor& actor, SiteId id, std::string_view what) {
+  if (!hosts::IsRemote(actor, id)) return;
+  Fail(Cause::kInvalid, "site ", Quote(lock::SiteName(actor, id)), " lives on host ",
+       Quote(hosts::NameOfHost(actor, lock::SiteAt(actor, id).host)), ", so ", what, " it there");
+}
+
+// Once this has returned, the hosts within reach know.
+void AnnounceSites(Session& session) { session.hosts_to_await |= hosts::LeasedHosts(session); }
+
+void ClaimSite(Session& session, std::string_view name) {
+  const HostSet hosts = hosts::LeasedHosts(session);
+  if (hosts == 0 || LookUpSite(session, name) != kNoSite) return;
+  const wire::Question claim = {.topic = wire::Topic::kClaim, .site = std::string(name)};
+  for (const auto& [host, reply] : hosts::AskHosts(session, hosts, claim)) {
+    if (reply.cause != Cause::kNone) Fail(reply.cause, Printable(reply.bytes));
+  }
+}
+
+// Needs every latch.
+void CheckNoLocksAt(const GraphLatched& latched, SiteRef site) {
+  for (const table::Partition& partition : latched.header().partitions) {
+    table::ResourcesOf(latched, partition).ForEach([&](const Resource& resource) {
+      if (resource.site != site.id) return;
+      const Request& first =
+          latched[resource.holders.empty() ? resource.waiters.first : resource.holders.first];
+      Fail(Cause::kInvalid, "site ", Quote(site.name), " cannot be removed while ",
+           Printable(latched[first.txn].name.view()), first.wait ? " waits for " : " holds ",
+           Quote(resource.name()), " there");
+    });
+  }
+}
+
+}  // namespace
+
+SiteId FreeSiteId(const table::Actor& actor, std::string_view name) {
+  for (SiteId id = 0; id < kMaxSites; ++id) {
+    if (lock::SiteAt(actor, id).state == SiteState::kAbsent) return id;
+  }
+  Fail(Cause::kLimit, "cannot add site ", Quote(name), ": a space has at most ", kMaxSites);
+}
+
+void StoreSite(const durable::Durable& durable, SiteId id, const table::Site& site) {
+  durable.Prepare("INSERT OR REPLACE INTO sites VALUES (?, ?, ?, ?)")
+      .With(std::int64_t{id}, site.name.view(), std::int64_t{site.state == SiteState::kUp ? 1 : 0},
+            std::int64_t{site.host})
+      .Step();
+}
+
+void PublishSite(const GraphLatched& latched, SiteId id, const table::Site& site) {
+  table::WithAllPartitions(latched, [&] { latched.Set(SiteAt(latched, id), site); });
+  ++latched.header().site_changes;
+}
+
+bool AddSite(Session& session, std::string_view name) {
+  ClaimSite(session, name);
+  const durable::Durable durable(session.space->database(), session.interrupted());
+  const SiteId known = UnderGraphLatch(
+      session, [&](const GraphLatched& /*latched*/) { return LookUpSite(session, name); });
+  if (hosts::IsRemote(session, known)) hosts::FailSiteTaken(session, name);
+  if (known != kNoSite) return false;
+  const SiteId id = FreeSiteId(session, name);
+  const table::Site site = {.state = SiteState::kUp, .name = table::Label::Of(name)};
+  StoreSite(durable, id, site);
+  durable.Commit();
+  UnderGraphLatch(session, [&](const GraphLatched& latched) { PublishSite(latched, id, site); });
+  AnnounceSites(session);
+  return true;
+}
+
+bool SetSiteUp(Session& session, std::string_view name, bool up) {
+  const durable::Durable durable(session.space->database(), session.interrupted());
+  const SiteId id = UnderGraphLatch(
+      session, [&](const GraphLatched& /*latched*/) { return FindSite(session, name).id; });
+  RefuseIfRemote(session, id, up ? "start" : "stop");
+  const table::Site site = {.state = up ? SiteState::kUp : SiteState::kDown,
+                            .name = table::Label::Of(name)};
+  StoreSite(durable, id, site);
+  durable.Commit();
+  AnnounceSites(session);
+  return UnderGraphLatch(session, [&](const GraphLatched& latched) {
+    if (IsUp(session, id) == up) return false;
+    PublishSite(latched, id, site);
+    // A stop can move the coordinator, and a start lets grants and detection go on.
+    deadlock::RecheckEveryWait(latched);
+    return true;
+  });
+}
+
+void RemoveSite(Session& session, std::string_view name) {
+  ReapAll(session);
+  const durable::Durable durable(session.space->database(), session.interrupted());
+  SiteRef site;
+  table::Site before;
+  // The side file goes first here, as only it can tell that the site is empty and keep it so.
+  UnderGraphLatch(session, [&](const GraphLatched& latched) {
+    site = FindSite(session, name);
+    if (site.id == kLocalSite) Fail(Cause::kInvalid, "site 'local' cannot be removed");
+    if (site.id == session.header().settings.coordinator) {
+      Fail(Cause::kInvalid, "site ", Quote(name), " is the coordinator; first run ",
+           "lock_config('coordinator', 'auto')");
+    }
+    dining::CheckNobodySitsAt(latched, site);
+    before = SiteAt(session, site.id);
+    // The site of a host that is lost for good can be forgotten.
+    if (!hosts::IsAgent(session) && hosts::HasLease(session, before.host))
+      RefuseIfRemote(session, site.id, "remove");
+    table::WithAllPartitions(latched, [&] {
+      CheckNoLocksAt(latched, site);
+      session.Set(SiteAt(session, site.id).state, SiteState::kAbsent);
+    });
+    ++session.header().site_changes;
+  });
+  try {
+    durable.Prepare("DELETE FROM sites WHERE name = ?").With(name).Step();
+    durable.Commit();
+  } catch (...) {
+    UnderGraphLatch(session,
+                    [&](const GraphLatched& latched) { PublishSite(latched, site.id, before); });
+    throw;
+  }
+  AnnounceSites(session);
+}
+
+void RestoreSites(table::Actor& actor, const durable::Durable& durable) {
+  store::Statement rows = durable.Prepare("SELECT id, name, up, host FROM sites");
+  while (rows.Step()) {
+    const std::int64_t id = rows.Integer(0);
+    const std::string_view name = rows.Bytes(1);
+    const auto host = static_cast<HostId>(rows.Integer(3));
+    const bool remote = rows.Integer(3) != kThisHost;
+    if (remote && (id == kLocalSite || host != rows.Integer(3) || host >= kMaxHosts ||
+                   HostAt(actor, host).name.size == 0)) {
+      durable.FailDamaged(Concat("its site ", Quote(name), " is on no host"));
+    }
+    if (id < 0 || id >= kMaxSites || name.empty() || name.size() > kMaxLabelBytes ||
+        (id == kLocalSite) != (name == "local")) {
+      durable.FailDamaged(Concat("it has a site ", Quote(name), " with the number ", id));
+    }
+    const SiteState state = rows.Integer(2) != 0 ? SiteState::kUp : SiteState::kDown;
+    actor.Set(lock::SiteAt(actor, static_cast<SiteId>(id)),
+              {remote ? SiteState::kRemote : state, host, false, table::Label::Of(name)});
+    actor.Commit();
+  }
+}
+
+}  // namespace lockgraph::space

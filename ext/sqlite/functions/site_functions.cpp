@@ -1,0 +1,72 @@
+// Sites, and running a detector by hand.
+
+#include "deadlock/detection.h"
+#include "hosts/hosts.h"
+#include "lock/graph_latch.h"
+#include "lock/sites.h"
+#include "space/site_admin.h"
+#include "sqlite/binding/features.h"
+#include "sqlite/binding/json.h"
+
+namespace lockgraph::sqlite {
+namespace {
+
+std::string_view SiteArgument(Call& call) { return call.Name(0, kMaxLabelBytes); }
+
+void LockAddSite(Call& call) {
+  call.Return(space::AddSite(call.session(), SiteArgument(call)) ? 1 : 0);
+}
+
+void LockRemoveSite(Call& call) {
+  space::RemoveSite(call.session(), SiteArgument(call));
+  call.Return(1);
+}
+
+template <bool kUp>
+void SetSiteState(Call& call) {
+  call.Return(space::SetSiteUp(call.session(), SiteArgument(call), kUp) ? 1 : 0);
+}
+
+void LockDetect(Call& call) {
+  std::optional<Method> method;
+  if (const auto word = call.Bytes(0)) {
+    method = ParseWord<Method>(*word, kMethodWords);
+    if (!method || !IsDetector(*method)) {
+      call.Refuse(0, "must be edge-chasing, centralized or path-pushing");
+    }
+  }
+  call.Return(JsonArray(deadlock::DetectNow(call.session(), method),
+                        [](const auto& name) { return name; }));
+}
+
+std::unique_ptr<Rows> ReadSites(const Scan& scan) {
+  Session& session = scan.connection.session();
+  std::vector<std::vector<Cell>> rows;
+  UnderGraphLatch(session, [&](const GraphLatched& /*latched*/) {
+    for (SiteId id = 0; id < kMaxSites; ++id) {
+      if (!lock::IsNamedSite(SiteAt(session, id))) continue;
+      rows.push_back({std::string(SiteName(session, id)),
+                      hosts::IsAvailable(session, id) ? "up" : "down",
+                      hosts::NameOfHost(session, SiteAt(session, id).host)});
+    }
+  });
+  return RowsOf(std::move(rows));
+}
+
+constexpr auto kSiteFunctions = std::to_array<Function>({
+    {"lock_add_site(site)", 1, LockAddSite},
+    {"lock_remove_site(site)", 1, LockRemoveSite},
+    {"lock_stop_site(site)", 1, SetSiteState<false>},
+    {"lock_start_site(site)", 1, SetSiteState<true>},
+    {"lock_detect(method)", 0, LockDetect},
+});
+
+constexpr auto kSiteTables =
+    std::to_array<Table>({{"lock_sites", "site TEXT, state TEXT, host TEXT", ReadSites}});
+
+}  // namespace
+
+std::span<const Function> SiteFunctions() { return kSiteFunctions; }
+std::span<const Table> SiteTables() { return kSiteTables; }
+
+}  // namespace lockgraph::sqlite

@@ -1,0 +1,225 @@
+#include "sqlite/binding/features.h"
+#include "sqlite/binding/json.h"
+#include "sqlite/switches/access.h"
+#include "sqlite/switches/input.h"
+
+namespace lockgraph::sqlite {
+namespace {
+
+using switches::Device;
+using switches::StoredDevice;
+
+std::string_view DeviceName(Call& call) {
+  const std::string_view name = call.Name(0);
+  if (!IsPlainText(name)) call.Refuse(0, "must be UTF-8 text with no NUL");
+  return name;
+}
+
+void SwitchAdd(Call& call) {
+  Device device{.name = std::string(DeviceName(call))};
+  const std::int64_t channels = call.Integer(1);
+  if (channels < 1 || channels > switches::kMaxChannels) call.Refuse(1, "must be from 1 to 32");
+  device.channels = static_cast<int>(channels);
+  if (!call.IsNull(2)) device.reported = ReadMask(call.Bytes(2), device);
+
+  std::optional<StoredDevice> known;
+  WriteSwitches(call.connection(), Writes::kSeveralRows, [&](SwitchTables& tables) {
+    if (!tables.exist()) tables.storage().Create();
+    known = tables.storage().Find(device.name);
+    device.now_us = SwitchClockUs();
+    if (!known) return tables.storage().Insert(device);
+    if (known->device.channels != device.channels) {
+      Fail(Cause::kInvalid, Quote(device.name), " already has ", known->device.channels,
+           " channels; call switch_remove(device) to start afresh");
+    }
+    if (known->device.reported || !device.reported) return;
+    known->device.reported = device.reported;
+    tables.Save(*known);
+  });
+  call.Return(known ? 0 : 1);
+}
+
+void SwitchRemove(Call& call) {
+  const std::string_view name = DeviceName(call);
+  WriteSwitches(call.connection(), Writes::kOneRow,
+                [&](SwitchTables& tables) { tables.storage().Remove(tables.Stored(name)); });
+  call.Return(1);
+}
+
+// Applies `change` to the device that the call names, and returns what it returns.
+template <typename Change>
+void ChangeDevice(Call& call, Change&& change) {
+  const std::string_view name = DeviceName(call);
+  Cell result;
+  WriteSwitches(call.connection(), Writes::kOneRow, [&](SwitchTables& tables) {
+    StoredDevice stored = tables.Current(name);
+    result = change(stored.device);
+    tables.Save(stored);
+  });
+  ReturnCell(call.context(), result);
+}
+
+void SwitchSet(Call& call) {
+  ChangeDevice(call, [&](Device& device) -> std::int64_t {
+    const int channel = ReadChannel(call.Bytes(1), device);
+    Set(device, switches::WishFor(channel, ReadIsOn(call.Bytes(2), device)));
+    return Desired(device);
+  });
+}
+
+void SwitchToggle(Call& call) {
+  ChangeDevice(call, [&](Device& device) -> std::int64_t {
+    const int channel = ReadChannel(call.Bytes(1), device);
+    Set(device, switches::WishFor(channel, (Desired(device) & switches::BitOf(channel)) == 0));
+    return Desired(device);
+  });
+}
+
+void SwitchScene(Call& call) {
+  if (call.IsNull(0)) call.Refuse(0, "must be a JSON object");
+  const Scene scene = ReadScene(call.Bytes(0).value_or(""));
+  std::string masks;
+  WriteSwitches(call.connection(), Writes::kSeveralRows, [&](SwitchTables& tables) {
+    // Nothing is written until the whole scene is known to be good.
+    std::vector<StoredDevice> changed;
+    for (const auto& [name, entries] : scene) {
+      StoredDevice stored = tables.Current(name);
+      Set(stored.device, ReadWish(entries, stored.device));
+      masks += Concat(masks.empty() ? "" : ",", ToJson(name).text, ":", Desired(stored.device));
+      changed.push_back(std::move(stored));
+    }
+    for (const StoredDevice& stored : changed) tables.Save(stored);
+  });
+  call.Return(Json{Concat("{", masks, "}")});
+}
+
+void SwitchReport(Call& call) {
+  const std::string_view name = DeviceName(call);
+  const auto seq = call.IsNull(2) ? std::nullopt : std::optional(call.Integer(2));
+  if (seq.value_or(0) < 0) call.Refuse(2, "must not be negative");
+  bool taken = false;
+  WriteSwitches(call.connection(), Writes::kOneRow, [&](SwitchTables& tables) {
+    StoredDevice stored = tables.Current(name);
+    const Device before = stored.device;
+    taken = Report(stored.device, ReadMask(call.Bytes(1), stored.device), seq);
+    // Devices repeat themselves, which need not wear the disk.
+    if (stored.device != before) tables.Save(stored);
+  });
+  call.Return(taken ? 1 : 0);
+}
+
+// The named device, or else the one that is due first.
+std::optional<StoredDevice> NextCandidate(const SwitchTables& tables, Typed name) {
+  if (name) return tables.Stored(*name);
+  return tables.exist() ? tables.storage().FirstDue() : std::nullopt;
+}
+
+// One that was saved in the future has seen the clock set back, and its times must be moved.
+bool MayBeDue(const std::optional<StoredDevice>& stored, std::int64_t now_us) {
+  return stored && stored->device.due_us &&
+         (*stored->device.due_us <= now_us || stored->device.now_us > now_us);
+}
+
+std::optional<Json> TakeNextCommand(Connection& connection, Typed name) {
+  std::optional<Json> taken;
+  WriteSwitches(connection, Writes::kOneRow, [&](SwitchTables& tables) {
+    const std::int64_t now_us = SwitchClockUs();
+    while (!taken) {
+      std::optional<StoredDevice> stored = NextCandidate(tables, name);
+      if (!MayBeDue(stored, now_us)) return;
+      Advance(stored->device, now_us);
+      if (const auto command = TakeDue(stored->device)) {
+        taken = JsonObject({{"device", stored->device.name},
+                            {"seq", command->seq},
+                            {"mask", std::int64_t{command->mask}}});
+      }
+      tables.Save(*stored);
+    }
+  });
+  return taken;
+}
+
+std::optional<Json> AwaitNextCommand(Connection& connection, Typed name, std::int64_t timeout_ns) {
+  SwitchListener listener(connection, timeout_ns);
+  std::optional<StoredDevice> first;
+  do {
+    if (timeout_ns != 0) listener.Listen();
+    // Looking takes no write lock, so an idle sender is in nobody's way.
+    ReadSwitches(connection,
+                 [&](const SwitchTables& tables) { first = NextCandidate(tables, name); });
+    if (!MayBeDue(first, SwitchClockUs())) continue;
+    if (auto taken = TakeNextCommand(connection, name)) return taken;
+  } while (listener.Nap(first ? first->device.due_us : std::nullopt));
+  return std::nullopt;
+}
+
+void SwitchNext(Call& call) {
+  const Typed name = call.IsNull(0) ? Typed() : DeviceName(call);
+  const std::int64_t timeout_ns = call.Timeout(1, 0);
+  const bool in_transaction = IsInTransaction(call.connection().db());
+  if (in_transaction && timeout_ns != 0) {
+    call.Refuse(1,
+                "must be 0 in a transaction or while a table is being read, as no set could be "
+                "seen from there");
+  }
+  const auto taken = in_transaction ? TakeNextCommand(call.connection(), name)
+                                    : AwaitNextCommand(call.connection(), name, timeout_ns);
+  if (taken) call.Return(*taken);
+}
+
+constexpr auto kSwitchKeys =
+    std::to_array<std::string_view>({"ttl_ms", "gap_ms", "retry_ms", "interlock"});
+// Null for the interlock.
+using SwitchSetting = std::int64_t Device::*;
+constexpr std::array<SwitchSetting, kSwitchKeys.size()> kSwitchSettings = {
+    &Device::ttl_ms, &Device::gap_ms, &Device::retry_ms, nullptr};
+
+Cell SwitchSettingOf(const Device& device, SwitchSetting setting) {
+  return setting == nullptr ? Cell(WriteInterlocks(device)) : Cell(device.*setting);
+}
+
+void ChangeSwitchSetting(Call& call, Device& device, SwitchSetting setting) {
+  if (setting == nullptr) {
+    return SetInterlocks(device, ReadInterlocks(call.Bytes(2).value_or("[]"), device));
+  }
+  const std::int64_t time_ms = call.IsNull(2) ? Device().*setting : call.Integer(2);
+  const int least_ms = setting == &Device::gap_ms ? 0 : 1;
+  if (time_ms < least_ms || time_ms > switches::kMaxSettingMs) {
+    call.Refuse(2, Concat("must be from ", least_ms, " to ", switches::kMaxSettingMs, " ms"));
+  }
+  device.*setting = time_ms;
+  Plan(device);
+}
+
+void SwitchConfig(Call& call) {
+  const auto key = ParseWord<std::size_t>(call.Bytes(1).value_or(""), kSwitchKeys);
+  if (!key) call.Refuse(1, Concat("must be ", ListWords(kSwitchKeys)));
+  const SwitchSetting setting = kSwitchSettings[*key];
+  if (call.size() == 2) {
+    return ReadSwitches(call.connection(), [&](const SwitchTables& tables) {
+      ReturnCell(call.context(), SwitchSettingOf(tables.Stored(DeviceName(call)).device, setting));
+    });
+  }
+  ChangeDevice(call, [&](Device& device) {
+    ChangeSwitchSetting(call, device, setting);
+    return SwitchSettingOf(device, setting);
+  });
+}
+
+}  // namespace
+
+std::span<const Function> SwitchFunctions() {
+  static constexpr auto kFunctions = std::to_array<Function>({
+      {"switch_add(device, channels, mask)", 2, SwitchAdd},
+      {"switch_remove(device)", 1, SwitchRemove},
+      {"switch_set(device, channel, is_on)", 3, SwitchSet},
+      {"switch_toggle(device, channel)", 2, SwitchToggle},
+      {"switch_scene(json)", 1, SwitchScene},
+      {"switch_next(device, timeout_ms)", 0, SwitchNext},
+      {"switch_report(device, mask, seq)", 2, SwitchReport},
+      {"switch_config(device, key, value)", 2, SwitchConfig},
+  });
+  return kFunctions;
+}
+
+}  // namespace lockgraph::sqlite
