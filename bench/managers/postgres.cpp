@@ -5,9 +5,7 @@
 #ifdef LOCKGRAPH_HAVE_LIBPQ
 #include <libpq-fe.h>
 
-#include <filesystem>
-
-#include "harness/server.h"
+#include "managers/postgres_server.h"
 
 namespace lockgraph::bench {
 namespace {
@@ -53,48 +51,18 @@ class PostgresLocker : public Locker {
   std::unique_ptr<PGconn, void (*)(PGconn*)> connection_;
 };
 
-// Debian keeps the server's programs off PATH, in a folder for each version.
-std::string PostgresFolders() {
-  std::string folders;
-  std::error_code absent;
-  for (const auto& version : std::filesystem::directory_iterator("/usr/lib/postgresql", absent)) {
-    folders += version.path().string() + "/bin:";
-  }
-  return folders;
-}
-
 class Postgres : public Manager {
  public:
-  explicit Postgres(const Capacity& capacity) {
-    const std::filesystem::path initdb =
-        std::filesystem::canonical(FindServer("initdb", PostgresFolders()));
-    SocketPath(folder_, ".s.PGSQL.5432");
-    Server(folder_, {.command = {initdb, "-D", "data", "-U", "bench", "--auth=trust", "--no-sync",
-                                 "--no-locale"},
-                     .stop_signal = SIGTERM,
-                     .unprivileged = true})
-        .AwaitExit();
-    // SIGQUIT stops it at once, yet lets it remove its shared memory.
-    server_.emplace(
-        folder_, Launch{.command = {initdb.parent_path() / "postgres", "-D", "data", "-h", "", "-p",
-                                    "5432", "-k", folder_.path(), "--deadlock_timeout=1ms",
-                                    "--log_min_messages=fatal", "--autovacuum=off", "--fsync=off",
-                                    Concat("--max_connections=", 2 * capacity.lockers + 10)},
-                        .stop_signal = SIGQUIT,
-                        .unprivileged = true});
-    server_->AwaitReady([this] { return PQping(address_.c_str()) == PQPING_OK; });
-  }
+  explicit Postgres(const Capacity& capacity)
+      : server_({"--deadlock_timeout=1ms", "--autovacuum=off", "--fsync=off",
+                 Concat("--max_connections=", 2 * capacity.lockers + 10)}) {}
 
   std::unique_ptr<Locker> Connect(std::size_t seat) override {
-    return std::make_unique<PostgresLocker>(address_, seat);
+    return std::make_unique<PostgresLocker>(server_.address(), seat);
   }
 
  private:
-  ScratchFolder folder_;
-  // Spelled out in full, so that PGHOSTADDR and the like cannot point it at another server.
-  std::string address_ =
-      Concat("host='", folder_.path(), "' hostaddr='' port=5432 user=bench dbname=postgres");
-  std::optional<Server> server_;
+  PostgresServer server_;
 };
 
 }  // namespace

@@ -28,19 +28,12 @@ struct alignas(64) Desk {
   BankTally tally;
 };
 
-// Zipf's law: the account of rank r is picked in proportion to 1 / r^skew.
-std::discrete_distribution<std::size_t> Popularity(const Bank& bank) {
-  if (bank.skew == 0) return {};
-  return {static_cast<std::size_t>(bank.accounts), 0.5, bank.accounts + 0.5,
-          [&](double rank) { return std::pow(rank, -bank.skew); }};
-}
-
 struct Branch {
   const Bank& bank;
   bool sorted;
   std::vector<LockName> names = MakeNames(static_cast<std::size_t>(bank.accounts));
   Shared<Account> accounts{names.size()};
-  std::discrete_distribution<std::size_t> popularity = Popularity(bank);
+  AccountPicker picker{bank};
 };
 
 class Teller {
@@ -79,15 +72,12 @@ class Teller {
   };
 
   void PickAccounts() {
-    const std::size_t accounts = branch_.names.size();
-    std::uniform_int_distribution<std::size_t> any(0, accounts - 1);
     legs_.clear();
-    while (std::ssize(legs_) < bank_.locks) {
-      std::size_t account = bank_.skew == 0 ? any(random_) : branch_.popularity(random_);
-      const auto is_picked = [&](const Leg& leg) { return leg.account == account; };
-      while (std::any_of(legs_.begin(), legs_.end(), is_picked)) account = (account + 1) % accounts;
-      legs_.push_back({account});
-    }
+    const auto is_picked = [&](std::size_t account) {
+      return std::ranges::count(legs_, account, &Leg::account) != 0;
+    };
+    while (std::ssize(legs_) < bank_.locks)
+      legs_.push_back({branch_.picker.Pick(random_, is_picked)});
     if (!branch_.sorted) return;
     std::sort(legs_.begin(), legs_.end(),
               [](const Leg& left, const Leg& right) { return left.account < right.account; });
@@ -104,15 +94,9 @@ class Teller {
       }
       leg.balance = branch_.accounts[leg.account].balance.load(kRelaxed);
       leg.updates = branch_.accounts[leg.account].updates.load(kRelaxed);
-      if (bank_.work_us > 0) Work();
+      if (bank_.work_us > 0) bank_.Work();
     }
     return true;
-  }
-
-  void Work() const {
-    const std::int64_t until_ns = NowNs() + std::llround(bank_.work_us * 1e3);
-    while (NowNs() < until_ns) {
-    }
   }
 
   // The first account pays each of the others.
@@ -157,6 +141,20 @@ std::vector<Option> Bank::Options() {
       NumberOption("--seed", "Fixes each process's sequence of transactions", seed, 0,
                    std::numeric_limits<int>::max()),
   };
+}
+
+void Bank::Work() const {
+  const std::int64_t until_ns = NowNs() + std::llround(work_us * 1e3);
+  while (NowNs() < until_ns) {
+  }
+}
+
+// Zipf's law: the account of rank r is picked in proportion to 1 / r^skew.
+AccountPicker::AccountPicker(const Bank& bank)
+    : any_(0, static_cast<std::size_t>(bank.accounts) - 1) {
+  if (bank.skew == 0) return;
+  popular_.emplace(static_cast<std::size_t>(bank.accounts), 0.5, bank.accounts + 0.5,
+                   [&](double rank) { return std::pow(rank, -bank.skew); });
 }
 
 void Bank::Validate() const {

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <optional>
+#include <random>
+
 #include "harness/command.h"
 #include "harness/timing.h"
 #include "managers/manager.h"
@@ -23,6 +26,25 @@ struct Bank {
   // All but --accounts, which a subcommand may take as a list.
   std::vector<Option> Options();
   void Validate() const;
+  // Computes for `work_us`.
+  void Work() const;
+};
+
+class AccountPicker {
+ public:
+  explicit AccountPicker(const Bank& bank);
+
+  // One that `is_picked` is false for.
+  template <typename IsPicked>
+  std::size_t Pick(std::mt19937_64& random, IsPicked&& is_picked) {
+    std::size_t account = popular_ ? (*popular_)(random) : any_(random);
+    while (is_picked(account)) account = (account + 1) % (any_.max() + 1);
+    return account;
+  }
+
+ private:
+  std::uniform_int_distribution<std::size_t> any_;
+  std::optional<std::discrete_distribution<std::size_t>> popular_;
 };
 
 struct BankTally {
