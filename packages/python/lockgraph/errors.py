@@ -78,17 +78,22 @@ class Interrupted(Error):
 _KINDS = [kind for kind in Error.__subclasses__() + [*Aborted.__subclasses__()] if kind.word]
 
 
+def typed(plain: sqlite3.Error) -> "Error | None":
+    """The same error in its class above, where it is the extension's and not in that yet."""
+    for kind in _KINDS:
+        if not isinstance(plain, Error) and str(plain).startswith(f"lockgraph: {kind.word}: "):
+            error = kind(*plain.args)
+            vars(error).update(vars(plain))
+            return error
+    return None
+
+
 @contextlib.contextmanager
 def typed_errors() -> Iterator[None]:
     """Raises the extension's errors in the block as the classes above. Others pass unchanged."""
     try:
         yield
-    except Error:
-        raise
     except sqlite3.Error as plain:
-        for kind in _KINDS:
-            if str(plain).startswith(f"lockgraph: {kind.word}: "):
-                typed = kind(*plain.args)
-                vars(typed).update(vars(plain))
-                raise typed.with_traceback(plain.__traceback__) from None
+        if error := typed(plain):
+            raise error.with_traceback(plain.__traceback__) from None
         raise

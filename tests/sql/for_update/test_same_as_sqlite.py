@@ -5,6 +5,8 @@ import sqlite3
 
 import pytest
 
+from harness import raises
+
 SCHEMA = """
 CREATE TABLE item(id INTEGER PRIMARY KEY, name TEXT UNIQUE, n INT NOT NULL DEFAULT 0, "order" INT);
 INSERT INTO item VALUES (1, 'a', 5, 1), (2, 'b', 3, NULL), (3, 'c', 5, 2), (4, 'for update', 1, 1);
@@ -190,3 +192,24 @@ def test_a_table_that_was_hidden_for_a_while_is_locked_again(ours, db):
     ours.executescript("BEGIN; SAVEPOINT s; CREATE TEMP TABLE bare(v); DELETE FROM bare;"
                        "ROLLBACK TO s; DELETE FROM bare")
     assert locked_rows(db) == {"bare:1", "bare:2", "bare:3"}
+
+
+@pytest.mark.parametrize("definition, key", [
+    ("k INTEGER PRIMARY KEY", "-7"), ("k TEXT PRIMARY KEY COLLATE NOCASE", "'Éa,B'"),
+    ("k TEXT PRIMARY KEY COLLATE RTRIM", "' a  '"), ("k BLOB PRIMARY KEY", "x'00Fe'"),
+    *[("k REAL PRIMARY KEY", real)
+      for real in ["7.0", "0.1", "0.0001", "0.00012", "-1e300", "1e19"]],
+])
+@pytest.mark.parametrize("schema", ["main", "other"])
+def test_a_row_has_the_name_that_row_locked_tables_give_it(open_ours, space, db, definition, key,
+                                                           schema):
+    ours, attach = open_ours(), f"ATTACH '{space.path.with_name('second.db')}' AS other"
+    ours.executescript(f"{attach}; PRAGMA other.synchronous = OFF; CREATE TABLE {schema}.Keyed"
+                       f"({definition}); INSERT INTO keyed VALUES ({key}); BEGIN")
+    ours.execute("SELECT * FROM keyed FOR UPDATE")
+    db.rows(attach)
+    db.rows(f"CREATE VIRTUAL TABLE temp.keyed USING lock_rows({schema}.keyed)")
+    db.rows("SELECT lock_config('timeout_ms', 0)")
+    db.rows("BEGIN")
+    with raises("timeout", "row:"):
+        db.rows(f"SELECT * FROM keyed WHERE k = {key}")

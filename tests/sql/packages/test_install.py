@@ -96,7 +96,10 @@ def test_a_wheel_built_from_a_git_url(tmp_path, space, db):
         env={**os.environ, "CMAKE_ARGS": " ".join(["-DCMAKE_BUILD_TYPE=None", *unwanted])})
     version = db.call("lock_version")
     wheel = tmp_path / f"lockgraph-{version}-py3-none-linux_{platform.machine()}.whl"
-    assert "lockgraph/py.typed" in zipfile.ZipFile(wheel).namelist()
+    with zipfile.ZipFile(wheel) as files:
+        assert {"lockgraph/py.typed", "lockgraph/django/base.py", "lockgraph/_dbapi/plans.py",
+                "lockgraph/sqlalchemy/dialect.py"} <= set(files.namelist())
+        assert b"sqlite.lockgraph" in files.read(f"lockgraph-{version}.dist-info/entry_points.txt")
 
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
     python = tmp_path / "venv/bin/python"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import decimal
 import functools
+import os
 import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -53,15 +54,16 @@ class UniqueKey(NamedTuple):
 
 
 class Table:
-    def __init__(self, rows: Rows, schema: str, path: str, name: str, sql: str) -> None:
+    def __init__(self, rows: Rows, paths: dict[str, str], schema: str, name: str,
+                 sql: str) -> None:
         self._rows = rows
         self.schema, self.name = schema, name
         self.sql_name = f"{identifier(schema)}.{identifier(name)}"
         self.is_view = sql.startswith("CREATE VIEW")
         self.is_virtual = sql.startswith("CREATE VIRTUAL")
         self.replaces = bool(_REPLACES.search(sql))
-        self.write_lock = write_lock_of(path)
-        self._label = f"{'main' if schema == 'main' else path or schema}.{name}"
+        self.write_lock = write_lock_of(paths[schema])
+        self._label = f"{_file_label(paths, schema)}.{name}"
         self.lock_name = f"table:{self._label}".encode()[:_LONGEST_NAME]
 
     def _pragma(self, pragma: str, name: str) -> list[Any]:
@@ -137,6 +139,16 @@ class Table:
         return f"CASE {' '.join(cases)} ELSE 1 END"
 
 
+def _file_label(paths: dict[str, str], schema: str) -> str:
+    """The same under whatever name the file is attached."""
+    if not paths[schema]:
+        return schema
+    if paths[schema] == paths["main"]:
+        return "main"
+    folder = os.path.dirname(paths["main"]) or "/"
+    return os.path.splitext(os.path.relpath(paths[schema], folder))[0]
+
+
 def _place_in_key(column: Column) -> int:
     return column.place_in_key
 
@@ -185,9 +197,9 @@ class Catalog:
     def _paths(self) -> dict[str, str]:
         """Of each schema, in the order in which SQLite looks for a table."""
         if self._known_paths is None:
-            listed = sorted(self._rows("PRAGMA database_list"), key=lambda row: row[1] != "temp")
-            self._known_paths = {fold(schema): path for _, schema, path in listed
-                                 if schema != PRIVATE_SCHEMA}
+            paths = {fold(schema): path for _, schema, path in self._rows("PRAGMA database_list")
+                     if schema != PRIVATE_SCHEMA}
+            self._known_paths = {"temp": "", **paths} if "temp" in paths else paths
         return self._known_paths
 
     def _shared_schemas(self) -> list[str]:
@@ -213,12 +225,13 @@ class Catalog:
     def table(self, schema: str | None, name: str) -> Table | None:
         """None for one that is missing, or that no other connection can see."""
         if (schema, name) not in self._tables:
-            for each, path in self._paths().items():
+            for each in self._paths():
                 found = schema in (None, each) and self._rows(
                     f"SELECT sql FROM {identifier(each)}.sqlite_master WHERE name = ? "
                     "COLLATE NOCASE AND type IN ('table', 'view')", [name])
                 if found:
-                    self._tables[schema, name] = Table(self._rows, each, path, name, found[0][0])
+                    [[sql]] = found
+                    self._tables[schema, name] = Table(self._rows, self._paths(), each, name, sql)
                     break
         table = self._tables.get((schema, name))
         return table if table and table.schema != "temp" else None

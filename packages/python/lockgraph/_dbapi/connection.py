@@ -16,7 +16,7 @@ import lockgraph
 
 from .._holding import Request
 from .._waiting import ENDING_SIGNALS, interrupted_by_signals
-from ..errors import typed_errors
+from ..errors import typed, typed_errors
 from .catalog import WRITER_MODE, Catalog, spell_real, write_lock_of
 from .cursor import Cursor
 from .plans import Plan
@@ -217,9 +217,10 @@ class Connection(sqlite3.Connection):
                     self._run_in_transaction(statement, runs, start)
             else:
                 self._run_in_transaction(statement, runs, start)
-        except sqlite3.Error:
-            with typed_errors():
-                raise
+        except sqlite3.Error as plain:
+            if error := typed(plain):
+                raise error from None
+            raise
         finally:
             self._is_running = was_running
 

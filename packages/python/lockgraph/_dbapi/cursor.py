@@ -107,7 +107,7 @@ class Cursor(sqlite3.Cursor):
 
     def _has_row(self) -> bool:
         if not self._ready and not self._connection.read_on(self):
-            batch = next(self._later, [])
+            batch: list[Any] = next(self._later, [])
             factory: Any = self.row_factory
             self._ready.extend([factory(self, row) for row in batch] if factory else batch)
         # It raises if the cursor is closed.
