@@ -260,6 +260,14 @@ def test_a_sessions_lock_outlasts_commits_and_is_no_other_threads(database, sess
 
 
 @only_ours
+def test_a_sessions_permit_ends_with_its_block(database, session):
+    with lockgraph.lock(session, "k", permits=2):
+        session.get(Job, 1).n += 1
+        assert held(database) == 1
+    assert held(database) == 0
+
+
+@only_ours
 def test_a_session_whose_lock_was_taken_away_cannot_commit(database, session):
     with lockgraph.lock(session, "k"):
         session.get(Job, 1).n += 1

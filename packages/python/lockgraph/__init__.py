@@ -16,15 +16,15 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from ._holding import Request, holding
-from .errors import (Aborted, Deadlock, Died, Error, InDoubt, Interlock, Interrupted, Invalid, Io,
-                     Killed, LeaseLost, Limit, NotHeld, SiteDown, Timeout, UnknownState, Wounded,
-                     typed_errors)
+from ._holding import Request, holding, mode_for
+from .errors import (Aborted, Conflict, Deadlock, Died, Error, InDoubt, Interlock, Interrupted,
+                     Invalid, Io, Killed, LeaseLost, Limit, NotHeld, SiteDown, Timeout,
+                     UnknownState, Wounded, typed_errors)
 
 __all__ = [
     "load", "loadable_path", "lock", "typed_errors", "Error", "Aborted", "Deadlock", "Died",
     "Wounded", "Killed", "LeaseLost", "Timeout", "InDoubt", "SiteDown", "NotHeld", "Invalid",
-    "Limit", "Io", "UnknownState", "Interlock", "Interrupted",
+    "Limit", "Io", "UnknownState", "Interlock", "Interrupted", "Conflict",
 ]
 
 
@@ -59,11 +59,7 @@ def lock(connection: Any, name: str | bytes | int, *, mode: str = "X",
     Where the block ends inside an SQL transaction, the lock stays until that has ended too.
     With `permits` it holds one permit of a semaphore instead, and only for the block.
     """
-    if permits is not None:
-        if mode != "X":
-            raise Invalid("lockgraph: invalid: give mode or permits, not both")
-        mode = f"permit/{permits}"
-    request = Request(name, mode, timeout_ms, site)
+    request = Request(name, mode_for(mode, permits), timeout_ms, site)
     if hasattr(connection, "cursor"):
         block = holding(connection, request)
     elif "sqlalchemy" in sys.modules:

@@ -8,7 +8,13 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ._waiting import call, wait_for_lock
-from .errors import Error, typed_errors
+from .errors import Error, Invalid, typed_errors
+
+
+def mode_for(mode: str, permits: int | None) -> str:
+    if permits is not None and mode != "X":
+        raise Invalid("lockgraph: invalid: give mode or permits, not both")
+    return mode if permits is None else f"permit/{permits}"
 
 
 class Request(NamedTuple):
@@ -16,6 +22,11 @@ class Request(NamedTuple):
     mode: str
     timeout_ms: float | None
     site: str | None
+
+    @property
+    def is_for_permit(self) -> bool:
+        """That limits work and guards no rows, so it ends with its block."""
+        return "permit" in str(self.mode).lower()
 
     def acquire(self, connection: sqlite3.Connection, *, in_framework: bool) -> int:
         name, mode, timeout_ms, site = self
@@ -34,8 +45,8 @@ class Request(NamedTuple):
 
     def keep_until_commit(self, connection: sqlite3.Connection) -> None:
         """Otherwise the next holder would read the rows as they were before the block."""
-        if "permit" in str(self.mode).lower():
-            return  # It limits work and guards no rows. Asking again would take a second one.
+        if self.is_for_permit:
+            return
         # With autocommit=False a transaction is always open, and nobody may ever end this one.
         if connection.in_transaction and (getattr(connection, "autocommit", None) is not False
                                           or call(connection, "lock_is_writing")):

@@ -35,6 +35,10 @@ class LeaseLost(Aborted):
     word = "lease_lost"
 
 
+class Conflict(Aborted):
+    word = "conflict"
+
+
 class Timeout(Error):
     word = "timeout"
 

@@ -9,7 +9,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.db import DEFAULT_DB_ALIAS, OperationalError, connections
 
 from .._dbapi import Connection
-from .._holding import Request, both_classes, holding
+from .._holding import Request, both_classes, holding, mode_for
 from ..errors import Error
 
 __all__ = ["lock"]
@@ -17,7 +17,8 @@ __all__ = ["lock"]
 
 @contextlib.contextmanager
 def lock(name: str | bytes | int, *, mode: str = "X", timeout_ms: float | None = None,
-         site: str | None = None, using: str | None = None) -> Iterator[int]:
+         site: str | None = None, permits: int | None = None,
+         using: str | None = None) -> Iterator[int]:
     """Holds a named lock for the block, and gives its fencing token.
 
     Where the block ends inside `atomic()`, the lock stays until that transaction has ended too.
@@ -28,9 +29,9 @@ def lock(name: str | bytes | int, *, mode: str = "X", timeout_ms: float | None =
         raise ImproperlyConfigured(
             f'lockgraph.django.lock() needs "ENGINE": "lockgraph.django" for {database.alias!r}.')
     database.validate_thread_sharing()
-    with holding(database.connection, Request(name, mode, timeout_ms, site), _errors) as token:
-        with database.kept_open():
-            yield token
+    request = Request(name, mode_for(mode, permits), timeout_ms, site)
+    with holding(database.connection, request, _errors) as token, database.kept_open():
+        yield token
 
 
 @contextlib.contextmanager

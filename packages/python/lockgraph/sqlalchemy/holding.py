@@ -89,6 +89,13 @@ class _Holder:
                 self.join(session.connection())
             with _errors():
                 token = request.acquire(self._connection, in_framework=True)
+            if request.is_for_permit:
+                try:
+                    yield token
+                finally:
+                    with _errors():
+                        request.release(self._connection)
+                return
             self._tokens[request] = token
             try:
                 yield token
