@@ -24,6 +24,7 @@ class QueuedFile final : public FileWatch {
   // Notes the locks that the connection had before the file was watched.
   void CatchUp();
 
+  [[nodiscard]] const std::string& schema() const { return schema_; }
   [[nodiscard]] const std::string& read_name() const { return read_name_; }
   [[nodiscard]] std::uint64_t bits_if_read() const { return is_reading_ ? bits_ : 0; }
   [[nodiscard]] bool has_parked_turn() const { return turn_.parked(); }

@@ -72,8 +72,10 @@ std::optional<std::int64_t> WriteQueue::ReadPragma(const char* sql) {
 void WriteQueue::WatchNewFiles() {
   sqlite3* db = connection_.db();
   for (int index = 0; const char* schema = sqlite3_db_name(db, index); ++index) {
-    const char* path = sqlite3_db_filename(db, schema);
-    if (path == nullptr || *path == '\0') continue;
+    // This runs before each write, and asking SQLite about a schema is slow.
+    const std::string_view name = schema;
+    const auto is_named = [&](const auto& each) { return each->schema() == name; };
+    if (name == "temp" || name == kPrivateSchema || std::ranges::any_of(files_, is_named)) continue;
     sqlite3_file* file = nullptr;
     sqlite3_file_control(db, schema, SQLITE_FCNTL_FILE_POINTER, &file);
     if (file == nullptr || file->pMethods == nullptr || FileWatch::Of(*file) != nullptr ||
