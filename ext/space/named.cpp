@@ -174,6 +174,23 @@ Progress WaitFor(Session& session, std::string_view name, std::int64_t timeout_n
   }
 }
 
+Token TokenOf(Session& session, std::string_view name, std::string_view lock, SiteRef site) {
+  const table::Key key(session.header(), site.id, lock);
+  return UnderGraphLatch(session, [&](const GraphLatched& latched) {
+    const Txn& txn = hosts::ExpectNamed(latched, name);
+    RaiseIfAborted(latched, txn);
+    return table::Latched(session, key.partition.latch, [&] {
+      Token latest = 0;
+      const Resource* resource = FindResource(session, key);
+      if (resource == nullptr) return latest;
+      for (const Request& hold : Holders(session, *resource)) {
+        if (hold.txn == session.RefOf(txn)) latest = std::max(latest, hold.token);
+      }
+      return latest;
+    });
+  });
+}
+
 std::int64_t Withdraw(Session& session, std::string_view name, std::string_view lock,
                       SiteRef site) {
   const table::Key key(session.header(), site.id, lock);

@@ -20,6 +20,8 @@ std::string Begin(Session& session, std::optional<std::string_view> name, std::i
 void Renew(Session& session, std::string_view name);
 Progress RequestFor(Session& session, std::string_view name, const LockSpec& lock);
 Progress WaitFor(Session& session, std::string_view name, std::int64_t timeout_ns);
+// Of its latest hold on the lock, or 0 where it has none. Raises its abort.
+Token TokenOf(Session& session, std::string_view name, std::string_view lock, SiteRef site);
 // Returns how many holds and requests it gave up.
 std::int64_t Withdraw(Session& session, std::string_view name, std::string_view lock, SiteRef site);
 // Returns the total.

@@ -32,6 +32,13 @@ void LockWait(Call& call) {
   call.Return(Word(space::WaitFor(call.session(), txn, timeout_ns)));
 }
 
+void LockToken(Call& call) {
+  const std::string_view txn = call.TxnName(0);
+  const std::string_view name = call.Name(1);
+  if (const Token token = space::TokenOf(call.session(), txn, name, call.Site(2)))
+    call.Return(token);
+}
+
 void LockWithdraw(Call& call) {
   const std::string_view txn = call.TxnName(0);
   const std::string_view name = call.Name(1);
@@ -63,6 +70,7 @@ constexpr auto kNamedTxnFunctions = std::to_array<Function>({
     {"lock_begin(txn, priority, ttl_ms)", 0, LockBegin},
     {"lock_request(txn, name, mode, site)", 2, LockRequest},
     {"lock_wait(txn, timeout_ms)", 1, LockWait},
+    {"lock_token(txn, name, site)", 2, LockToken},
     {"lock_withdraw(txn, name, site)", 2, LockWithdraw},
     {"lock_work(txn, units)", 1, LockWork},
     {"lock_renew(txn)", 1, ActOnTxn<space::Renew>},

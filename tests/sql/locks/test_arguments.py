@@ -49,7 +49,7 @@ def test_bad_names_are_refused(db, name):
     db.call("lock_begin", "T1")
     for call in [("lock_acquire", name), ("lock_try", name), ("lock_release", name),
                  ("lock_check", name, 1), ("lock_request", "T1", name),
-                 ("lock_withdraw", "T1", name)]:
+                 ("lock_withdraw", "T1", name), ("lock_token", "T1", name)]:
         with raises("invalid", "name") as caught:
             db.call(*call)
         assert len(str(caught.value)) < 500
@@ -184,7 +184,8 @@ def test_a_wrong_number_of_arguments_names_the_function(db, call):
 ARITIES = {
     "lock_acquire": 4, "lock_try": 4, "lock_release": 3, "lock_check": 3, "lock_config": 2,
     "lock_begin": 2, "lock_request": 4, "lock_wait": 2, "lock_withdraw": 3, "lock_work": 2,
-    "lock_commit": 1, "lock_rollback": 1, "lock_restart": 1, "lock_kill": 1, "lock_detect": 1}
+    "lock_commit": 1, "lock_rollback": 1, "lock_restart": 1, "lock_kill": 1, "lock_detect": 1,
+    "lock_token": 3}
 
 
 @pytest.mark.parametrize("function", ARITIES)

@@ -138,6 +138,25 @@ def test_kill_ends_a_connections_wait(space, db):
     assert queue(db, "a") == []
 
 
+def test_lock_token_is_that_of_the_latest_hold_and_raises_an_abort(db):
+    db.rows("SELECT lock_begin('T1'), lock_begin('T2'), lock_add_site('far')")
+    db.rows("SELECT lock_request('T1', 'a', 'S'), lock_request('T1', 'a'), lock_request('T2', 'a')")
+    assert db.call("lock_token", "T1", "a") == db.value("SELECT max(token) FROM lock_table")
+    assert db.rows("SELECT lock_token('T2', 'a'), lock_token('T1', 'b'), "
+                   "lock_token('T1', 'a', 'far')") == [(None, None, None)]
+    db.call("lock_kill", "T1")
+    with raises("killed", "T1"):
+        db.call("lock_token", "T1", "a")
+    assert db.call("lock_check", "a", db.call("lock_token", "T2", "a")) == 1
+
+
+def test_lock_token_answers_while_the_database_is_locked(space, db):
+    db.rows("SELECT lock_begin('T1'), lock_request('T1', 'a')")
+    db.rows("PRAGMA busy_timeout = 0")
+    space.connect().rows("BEGIN EXCLUSIVE")
+    assert db.call("lock_token", "T1", "a") > 0
+
+
 def test_ten_thousand_at_once(db):
     for number in range(10_000):
         db.call("lock_begin", f"T{number}")
