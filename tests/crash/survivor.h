@@ -37,6 +37,13 @@ inline constexpr std::array kScenarios = {
     Scenario{"Reorder", "lock_begin('C'), lock_request('C', 'a', 'S')",
              "lock_request('W', 'b'), lock_request('V', 'a'), lock_request('W', 'a', 'S')",
              "lock_request('C', 'b') || lock_wait('W', 0)", "waitinggranted"},
+    Scenario{"HandOverPermit", "lock_acquire_permit('p', 2), lock_acquire_permit('p', 2)",
+             "lock_request_permit('W', 'p', 2), lock_request_permit('V', 'p', 2)",
+             "lock_release_permit('p')", "1"},
+    Scenario{"DeadlockOnPermits",
+             "lock_begin('C'), lock_request_permit('C', 'p', 2), lock_request_permit('C', 'p', 2)",
+             "lock_request('W', 'b'), lock_request_permit('W', 'p', 2)", "lock_request('C', 'b')",
+             "aborted"},
     Scenario{"BeginAndCommit", "1", "1", "lock_commit(lock_begin('C'))", "1"},
     Scenario{
         "Growth", "1", "1",
