@@ -50,7 +50,9 @@ void AdoptApi(const sqlite3_api_routines* api) {
   }
   // These are the only entries that a build option can leave out and that loading needs.
   if (api->create_module_v2 == nullptr || api->declare_vtab == nullptr ||
-      api->vtab_config == nullptr || api->vtab_collation == nullptr) {
+      api->vtab_config == nullptr || api->vtab_collation == nullptr ||
+      api->vtab_on_conflict == nullptr || api->vtab_in == nullptr ||
+      api->vtab_in_first == nullptr || api->vtab_in_next == nullptr) {
     Fail(Cause::kInvalid, "this SQLite was built with SQLITE_OMIT_VIRTUALTABLE, and virtual ",
          "tables are needed");
   }

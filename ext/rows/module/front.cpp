@@ -193,10 +193,12 @@ void Cursor::ChooseMode(const Plan& plan, bool for_update) {
 void Cursor::Filter(int plan_number, std::span<sqlite3_value*> arguments) {
   const Plan plan = front_.plans_.at(static_cast<std::size_t>(plan_number));
   Workspace& workspace = front_.workspace_;
-  for_update_ = plan.has_flag && sqlite3_value_int(arguments.back()) != 0;
+  const bool for_update = plan.has_flag && sqlite3_value_int(arguments.back()) != 0;
+  // Where SQLite checks the flag itself, that must not cost a row.
+  flag_ = for_update || !plan.has_flag;
   if (plan.has_flag) arguments = arguments.first(arguments.size() - 1);
   const bool locks = workspace.IsInTransaction();
-  if (!locks && for_update_) {
+  if (!locks && for_update) {
     Fail(Cause::kInvalid, "no SQL transaction is open, so the locks of for_update would be ",
          "released at once; run BEGIN first");
   }
@@ -206,7 +208,7 @@ void Cursor::Filter(int plan_number, std::span<sqlite3_value*> arguments) {
   }
   front_.Run(locks, [&] {
     mode_.reset();
-    if (locks) ChooseMode(plan, for_update_);
+    if (locks) ChooseMode(plan, for_update);
     searches_.Make(front_.table(), mode_ == Mode::kU ? *plan.whole : *plan.access, plan.list,
                    arguments, *this);
     scan_.Stop();
@@ -254,7 +256,7 @@ void Cursor::Column(sqlite3_context* context, int column) {
   if (column < front_.flag_column()) {
     Return(context, scan_.row()[static_cast<std::size_t>(column)]);
   } else if (column == front_.flag_column()) {
-    sqlite3_result_int(context, for_update_ ? 1 : 0);
+    sqlite3_result_int(context, flag_ ? 1 : 0);
   } else {
     RememberForWrite();
     Return(context, Value::Blob(KeyOf(scan_.row(), front_.declared_->identity().parts).encoded()));

@@ -84,7 +84,7 @@ class Cursor final : public sqlite3_vtab_cursor, Searches::Doubts {
   Scan scan_;
   Searches searches_;
   std::optional<Mode> mode_;
-  bool for_update_ = false;
+  bool flag_ = false;
   // These last as long as the statement does.
   std::optional<bool> writes_;
   std::optional<bool> has_plain_values_;

@@ -85,7 +85,13 @@ bool File::IsAttachedAs(const std::string& schema) const {
            host_.FilePath(schema.c_str()).empty();
   }
   const char* path = sqlite3_db_filename(host_.db(), schema.c_str());
-  return path != nullptr && path == path_;
+  if (path == nullptr || path != path_) return false;
+  // Another file may have been attached under the same path.
+  int has_moved = 0;
+  if (private_ && schema != "main") {
+    sqlite3_file_control(private_.get(), "main", SQLITE_FCNTL_HAS_MOVED, &has_moved);
+  }
+  return has_moved == 0;
 }
 
 bool File::NeedsApplication() {

@@ -25,6 +25,8 @@ void FileWriter::Configure(bool must_sync) {
     for (const char* pragma : {"secure_delete", "journal_size_limit"}) {
       RunOnce(db, Concat("PRAGMA ", pragma, " = ", file_.ApplicationSetting(pragma)));
     }
+  }
+  if (synchronous_ < 0 && sqlite3_api->wal_hook != nullptr) {
     checkpoint_frames_ = file_.ApplicationSetting("wal_autocheckpoint");
     sqlite3_wal_hook(
         db,

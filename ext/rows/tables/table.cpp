@@ -16,7 +16,7 @@ Table::Table(File& file, std::string name, std::function<void(const LockRequest&
 void Table::CheckAttached() const {
   if (file_.IsAttachedAs(file_.schema())) return;
   Fail(Cause::kInvalid, "the database ", Quote(file_.schema()), " of ", Quote(name_),
-       " has been detached; attach it again, or drop the row-locked table");
+       " has been detached or replaced; drop the row-locked table, and create it again");
 }
 
 void Table::Begin() {

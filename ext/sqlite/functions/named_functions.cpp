@@ -4,6 +4,7 @@
 #include "remote/prepare.h"
 #include "space/named.h"
 #include "sqlite/binding/features.h"
+#include "sqlite/rows/row_tables.h"
 #include "twophase/prepared_store.h"
 
 namespace lockgraph::sqlite {
@@ -62,7 +63,10 @@ void ActOnTxn(Call& call) {
 
 template <twophase::Resolution kResolution>
 void EndTxn(Call& call) {
-  remote::ResolveAnywhere(call.session(), call.TxnName(0), kResolution);
+  const std::string_view txn = call.TxnName(0);
+  if (!ResolveWithRows(call.connection(), txn, kResolution == twophase::Resolution::kCommit)) {
+    remote::ResolveAnywhere(call.session(), txn, kResolution);
+  }
   call.Return(1);
 }
 

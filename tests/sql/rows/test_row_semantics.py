@@ -1,9 +1,11 @@
 """Where row-locked tables meet the rest of SQLite: the same result, or a refusal."""
 
+import ctypes
+import ctypes.util
 import sqlite3
 
 import pytest
-from harness import connect, raises
+from harness import EXTENSION, connect, raises
 from rows_kit import ACCOUNTS, balances, create, held, lock_rows, run
 
 COUNT_TO = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {})"
@@ -122,7 +124,7 @@ def test_a_scan_begun_later_sees_later_commits(space):
      "REPLACE INTO account(id) VALUES (1)", "trigger 'audit'"),
     ("", "INSERT INTO account(owner) VALUES ('x') RETURNING id", "last_insert_rowid()"),
     ("", "INSERT INTO account(id) VALUES (9) RETURNING balance", "RETURNING"),
-    ("", "UPDATE account SET balance = (SELECT sum(id) FROM account x WHERE x.id < account.id)",
+    ("", "UPDATE account SET balance = (SELECT count(*) FROM account x WHERE x.id < account.id)",
      "UPDATE ... FROM"),
     ("", "UPDATE OR REPLACE account SET id = id + 1", "already changed"),
     ("CREATE TABLE other(n); CREATE TEMP TRIGGER adds AFTER INSERT ON other BEGIN"
@@ -230,3 +232,54 @@ def test_the_wal_does_not_grow_without_end(space, plain):
     for balance in range(200):
         ours.rows("UPDATE account SET balance = ? WHERE id = 1", balance)
     assert space.path.with_name("test.db-wal").stat().st_size < 40 * 4096
+
+
+def test_for_update_beside_an_or_loses_no_row(ours):
+    ours.rows("BEGIN")
+    assert sorted(ours.column(
+        "SELECT id FROM account WHERE (id = 1 OR owner = 'budi') AND for_update = 1")) == [1, 2]
+    assert {"row:main.account:1 U", "row:main.account:2 U"} <= held(ours)
+    ours.rows("COMMIT")
+    with raises("invalid", "BEGIN"):
+        ours.rows("SELECT * FROM account WHERE for_update = 1")
+
+
+def test_another_file_under_the_same_path_is_not_mistaken_for_the_old(db, tmp_path):
+    attach = f"ATTACH '{tmp_path}/other.db' AS other; CREATE TABLE other.t(n)"
+    front = "CREATE VIRTUAL TABLE temp.t USING lock_rows(other.t)"
+    run(db, f"{attach}; {front}; INSERT INTO t VALUES (1); DETACH other")
+    (tmp_path / "other.db").unlink()
+    with raises("invalid", "detached or replaced"):
+        run(db, f"{attach}; INSERT INTO t VALUES (2)")
+    run(db, f"DROP TABLE temp.t; {front}; INSERT INTO t VALUES (3)")
+    assert db.rows("SELECT * FROM other.t") == [(3,)]
+
+
+def test_past_the_limit_a_statement_fails_and_the_transaction_goes_on(space):
+    plain = create(space, "CREATE TABLE t(picture)")
+    ours = run(lock_rows(space.connect(), "t"), "BEGIN; INSERT INTO t VALUES (1)")
+    with raises("limit", "1024 MiB"):
+        ours.rows(f"{COUNT_TO.format(2000)} INSERT INTO t SELECT zeroblob(1 << 20) FROM n")
+    ours.rows("COMMIT")
+    assert plain.rows("SELECT * FROM t") == [(1,)]
+
+
+def test_changes_are_not_dropped_in_silence_after_a_close_that_failed(space, plain):
+    library = ctypes.CDLL(ctypes.util.find_library("sqlite3"))
+    db, unfinished = ctypes.c_void_p(), ctypes.c_void_p()
+    library.sqlite3_open(bytes(space.path), ctypes.byref(db))
+    library.sqlite3_enable_load_extension(db, 1)
+    assert library.sqlite3_load_extension(db, bytes(EXTENSION), None, None) == 0
+
+    def execute(sql):
+        return library.sqlite3_exec(db, sql.encode(), None, None, None)
+
+    assert execute("CREATE VIRTUAL TABLE temp.account USING lock_rows(account);"
+                   "BEGIN; DELETE FROM account") == sqlite3.SQLITE_OK
+    library.sqlite3_prepare_v2(db, b"SELECT 1", -1, ctypes.byref(unfinished), None)
+    assert library.sqlite3_close(db) == sqlite3.SQLITE_BUSY
+    assert execute("COMMIT") == sqlite3.SQLITE_CONSTRAINT
+    assert execute("DELETE FROM account WHERE id = 1") == sqlite3.SQLITE_OK
+    library.sqlite3_finalize(unfinished)
+    assert library.sqlite3_close(db) == sqlite3.SQLITE_OK
+    assert len(balances(plain)) == 2
