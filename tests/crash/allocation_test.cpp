@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <cstdlib>
+#include <functional>
 #include <limits>
 #include <new>
 #include <optional>
@@ -57,37 +58,49 @@ constexpr std::array kHungryScenarios = {
     Scenario{"Setting", "1", "1", "lock_config('victim', 'youngest')", "youngest"},
 };
 
+void MakeSqliteShareTheShortage() {
+  if (sqlite_memory.xMalloc != nullptr) return;
+  sqlite3_shutdown();
+  sqlite3_config(SQLITE_CONFIG_GETMALLOC, &sqlite_memory);
+  sqlite3_mem_methods failing = sqlite_memory;
+  failing.xMalloc = [](int size) { return Refuses() ? nullptr : sqlite_memory.xMalloc(size); };
+  failing.xRealloc = [](void* old, int size) {
+    return Refuses() ? nullptr : sqlite_memory.xRealloc(old, size);
+  };
+  ASSERT_EQ(sqlite3_config(SQLITE_CONFIG_MALLOC, &failing), SQLITE_OK);
+}
+
+// `attempt` returns how many allocations it asked for.
+void ForEachShortage(const std::function<std::int64_t(Shortage)>& attempt, bool every_one) {
+  MakeSqliteShareTheShortage();
+  const std::int64_t allocations = attempt({});
+  const std::int64_t stride = every_one ? 1 : allocations / 6 + 1;
+  for (auto first = static_cast<std::int64_t>(environment::Seed()) % stride;
+       first <= allocations && !testing::Test::HasFailure(); first += stride) {
+    for (const bool lasts : {false, true}) {
+      SCOPED_TRACE("allocation " + std::to_string(first) +
+                   (lasts ? " and all after it" : " alone"));
+      attempt({.first_refused = first, .lasts = lasts});
+    }
+  }
+}
+
 class Allocation : public testing::TestWithParam<Scenario> {
  protected:
-  static void SetUpTestSuite() {
-    if (sqlite_memory.xMalloc != nullptr) return;
-    sqlite3_shutdown();
-    sqlite3_config(SQLITE_CONFIG_GETMALLOC, &sqlite_memory);
-    sqlite3_mem_methods failing = sqlite_memory;
-    failing.xMalloc = [](int size) { return Refuses() ? nullptr : sqlite_memory.xMalloc(size); };
-    failing.xRealloc = [](void* old, int size) {
-      return Refuses() ? nullptr : sqlite_memory.xRealloc(old, size);
-    };
-    ASSERT_EQ(sqlite3_config(SQLITE_CONFIG_MALLOC, &failing), SQLITE_OK);
-  }
-
-  // Returns how many allocations the call asked for.
   static std::int64_t CallDuring(Shortage planned) {
-    SCOPED_TRACE("allocation " + std::to_string(planned.first_refused) +
-                 (planned.lasts ? " and all after it" : " alone"));
     const Scenario& scenario = GetParam();
-    Survivor survivor;
+    Survivor survivor(scenario.subject);
     std::optional<host::Connection> caller(survivor.path());
     if (scenario.caller_prepares != nullptr) {
-      caller->Text(std::string("SELECT lock_self(), ") + scenario.caller_prepares);
+      caller->Execute(std::string("SELECT lock_self(), ") + scenario.caller_prepares);
     }
-    survivor.db().Text(std::string("SELECT ") + scenario.survivor_prepares);
-    host::Statement call = caller->Prepare(std::string("SELECT ") + scenario.call);
+    survivor.Prepare(scenario);
+    host::Statement call = caller->Prepare(scenario.CallSql());
 
     shortage = &planned;
     const int status = sqlite3_step(call.get());
     shortage = nullptr;
-    if (status != SQLITE_ROW) {
+    if (status != SQLITE_ROW && status != SQLITE_DONE) {
       EXPECT_GT(planned.asked, planned.first_refused);
       const std::string message = sqlite3_errmsg(caller->get());
       EXPECT_TRUE(message.ends_with("out of memory") || message == "SQL logic error") << message;
@@ -95,8 +108,7 @@ class Allocation : public testing::TestWithParam<Scenario> {
                                " WHERE txn = lock_self() AND state = 'waiting'"),
                 0);
     } else {
-      EXPECT_STREQ(reinterpret_cast<const char*>(sqlite3_column_text(call.get(), 0)),
-                   scenario.result);
+      EXPECT_EQ(host::ResultOf(call, status), scenario.result);
     }
     EXPECT_EQ(survivor.db().Number("SELECT count(*) FROM lock_cycles"), 0);
     const std::int64_t asked = planned.asked;
@@ -110,16 +122,34 @@ class Allocation : public testing::TestWithParam<Scenario> {
 };
 
 TEST_P(Allocation, FailureIsAnErrorAndLeavesTheTableWhole) {
-  const std::int64_t allocations = CallDuring({});
-  const std::int64_t stride = environment::IsExhaustive() ? 1 : allocations / 6 + 1;
-  for (auto first = static_cast<std::int64_t>(environment::Seed()) % stride;
-       first <= allocations && !HasFailure(); first += stride) {
-    CallDuring({.first_refused = first});
-    CallDuring({.first_refused = first, .lasts = true});
+  ForEachShortage(CallDuring, environment::IsExhaustive());
+}
+
+// Memory runs out in `call`, which is the first that could learn of the kill.
+std::int64_t CommitAfterKill(Survivor& survivor, const char* call, Shortage planned) {
+  host::Connection caller(survivor.path());
+  caller.Execute("BEGIN; SELECT lock_acquire_xact('a'); INSERT INTO t VALUES (1), (2)");
+  survivor.db().Text("SELECT lock_kill('" + caller.Text("SELECT lock_self()") + "')");
+  host::Statement statement = caller.Prepare(call);
+  shortage = &planned;
+  sqlite3_step(statement.get());
+  statement.reset();
+  shortage = nullptr;
+  sqlite3_exec(caller.get(), "COMMIT", nullptr, nullptr, nullptr);
+  EXPECT_EQ(survivor.db().Number("SELECT count(*) FROM t"), 0);
+  return planned.asked;
+}
+
+TEST(AbortedTransaction, NeverCommitsWhenMemoryRunsOut) {
+  Survivor survivor(Subject::kSql);
+  for (const char* call : {"SELECT lock_acquire_xact('b')", "SELECT lock_try('b')", "COMMIT"}) {
+    SCOPED_TRACE(call);
+    ForEachShortage([&](Shortage planned) { return CommitAfterKill(survivor, call, planned); },
+                    true);
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Changes, Allocation, testing::ValuesIn(kScenarios),
+INSTANTIATE_TEST_SUITE_P(Changes, Allocation, testing::ValuesIn(AllScenarios()),
                          testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Others, Allocation, testing::ValuesIn(kHungryScenarios),
                          testing::PrintToStringParamName());

@@ -39,6 +39,17 @@ bool Tracee::Step() const {
   return AwaitSignal() == SIGTRAP;
 }
 
+bool Tracee::RunToSystemCall() const {
+  ptrace(PTRACE_SYSCALL, pid_, nullptr, nullptr);
+  return AwaitSignal() == SIGTRAP;
+}
+
+std::uint64_t Tracee::Position() const {
+  __ptrace_syscall_info info{};
+  ptrace(PTRACE_GET_SYSCALL_INFO, pid_, sizeof info, &info);
+  return info.instruction_pointer;
+}
+
 void Tracee::RunToPause() const {
   ptrace(PTRACE_CONT, pid_, nullptr, nullptr);
   if (AwaitSignal() != SIGSTOP) throw std::runtime_error("the child did not reach its pause");

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <cstdint>
 #include <functional>
 
 namespace lockgraph::crash {
@@ -20,7 +21,11 @@ class Tracee {
 
   // Runs one instruction. False where that brought it to its next Pause().
   [[nodiscard]] bool Step() const;
+  // The same, to the start or the end of a system call.
+  [[nodiscard]] bool RunToSystemCall() const;
   void RunToPause() const;
+  // The address of its next instruction.
+  [[nodiscard]] std::uint64_t Position() const;
 
  private:
   [[nodiscard]] int AwaitSignal() const;

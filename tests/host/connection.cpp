@@ -6,6 +6,13 @@
 
 namespace lockgraph::host {
 
+std::string ResultOf(const Statement& statement, int status) {
+  if (status == SQLITE_DONE) return "";
+  if (status != SQLITE_ROW) return sqlite3_errmsg(sqlite3_db_handle(statement.get()));
+  const unsigned char* text = sqlite3_column_text(statement.get(), 0);
+  return text == nullptr ? "" : reinterpret_cast<const char*>(text);
+}
+
 Connection::Connection(const std::string& path) {
   sqlite3* opened = nullptr;
   const int status = sqlite3_open(path.c_str(), &opened);
@@ -32,8 +39,7 @@ void Connection::Execute(const std::string& sql) {
 std::string Connection::Text(const std::string& sql) {
   const Statement statement = Prepare(sql);
   Check(sqlite3_step(statement.get()) == SQLITE_ROW);
-  const unsigned char* text = sqlite3_column_text(statement.get(), 0);
-  return text == nullptr ? "" : reinterpret_cast<const char*>(text);
+  return ResultOf(statement, SQLITE_ROW);
 }
 
 void Connection::Check(bool succeeded) const {

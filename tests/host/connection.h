@@ -11,6 +11,9 @@ namespace lockgraph::host {
 
 using Statement = std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_finalize)>;
 
+// What a step with this status gave: its first column, nothing at the end, or the error.
+std::string ResultOf(const Statement& statement, int status);
+
 struct SqlError : std::runtime_error {
   using std::runtime_error::runtime_error;
 
