@@ -1,8 +1,8 @@
 #include "rows/module/module.h"
 
 #include "core/error.h"
+#include "core/sql_tokens.h"
 #include "rows/module/front.h"
-#include "rows/sql/tokens.h"
 
 namespace lockgraph::rows {
 namespace {
@@ -11,14 +11,14 @@ constexpr std::string_view kUsage =
     "CREATE VIRTUAL TABLE temp.name USING lock_rows(schema.table, site = name)";
 
 // A name as people type a site's: bare, with hyphens and the like, or in quotes.
-std::string ReadRest(const Tokens& tokens, std::size_t at) {
+std::string ReadRest(const SqlTokens& tokens, std::size_t at) {
   return tokens.size() == at + 1 ? tokens.Name(at) : std::string(tokens.Text({at, tokens.size()}));
 }
 
 Target ParseTarget(std::span<const char* const> arguments) {
   if (arguments.empty()) Fail(Cause::kInvalid, "lock_rows needs a table, as in ", kUsage);
   Target target;
-  const Tokens table(arguments.front());
+  const SqlTokens table(arguments.front());
   if (table.size() == 3 && table.Is(1, ".")) {
     target = {LowerCase(table.Name(0)), table.Name(2)};
   } else if (table.size() == 1) {
@@ -27,7 +27,7 @@ Target ParseTarget(std::span<const char* const> arguments) {
     Fail(Cause::kInvalid, Quote(arguments.front()), " is not a table's name; the call is ", kUsage);
   }
   for (const char* argument : arguments.subspan(1)) {
-    const Tokens option(argument);
+    const SqlTokens option(argument);
     if (option.size() < 3 || !option.Is(0, "site") || !option.Is(1, "=")) {
       Fail(Cause::kInvalid, "lock_rows has no option ", Quote(argument), "; the call is ", kUsage);
     }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "rows/sql/tokens.h"
+#include "core/sql_tokens.h"
 
 namespace lockgraph::rows {
 namespace {

@@ -4,8 +4,8 @@
 #include <array>
 
 #include "core/error.h"
+#include "core/sql_tokens.h"
 #include "rows/sql/query.h"
-#include "rows/sql/tokens.h"
 
 namespace lockgraph::rows {
 namespace {
@@ -26,7 +26,7 @@ Affinity AffinityOfType(std::string_view declared) {
 }
 
 // For each REFERENCES in a table's SQL. No pragma tells.
-std::vector<bool> FindDeferred(const Tokens& tokens) {
+std::vector<bool> FindDeferred(const SqlTokens& tokens) {
   std::vector<bool> deferred;
   for (std::size_t at = 1; at < tokens.size(); ++at) {
     if (tokens.Is(at, "REFERENCES")) deferred.push_back(false);
@@ -99,7 +99,7 @@ class DefinitionReader {
     if (!listed.Step()) Refuse("there is no such table in its database");
     has_rowid_ = listed[4].integer == 0;
     made_.is_strict = listed[5].integer != 0;
-    const Tokens tokens(made_.sql);
+    const SqlTokens tokens(made_.sql);
     made_.has_autoincrement = tokens.Count("AUTOINCREMENT") != 0;
     made_.has_check = tokens.Count("CHECK") != 0;
     for (std::size_t at = 0; at < tokens.size(); ++at) {
@@ -174,9 +174,9 @@ class DefinitionReader {
     Query stored = Select("type = 'index' AND name = ?", index.name);
     const std::string sql = stored.Step() ? stored.Text(1) : "";
     made_.source += sql;
-    const Tokens tokens(sql);
+    const SqlTokens tokens(sql);
     const std::size_t bracket = tokens.Find(0, {"("});
-    const std::vector<Tokens::Range> terms = tokens.Split(tokens.Inside(bracket));
+    const std::vector<SqlTokens::Range> terms = tokens.Split(tokens.Inside(bracket));
     index.where = tokens.Text({tokens.Find(bracket, {"WHERE"}) + 1, tokens.size()});
 
     for (Query info = Pragma("index_xinfo", index.name); info.Step() && info[5].integer != 0;) {
@@ -185,7 +185,7 @@ class DefinitionReader {
         index.terms.push_back(made_.slots.at(slot));
         index.labels.push_back(LowerCase(info[2].bytes));
       } else {
-        Tokens::Range term = terms.at(index.parts.size());
+        SqlTokens::Range term = terms.at(index.parts.size());
         if (tokens.IsAny(term.end - 1, {"ASC", "DESC"})) --term.end;
         index.terms.push_back(Concat("(", tokens.Text(term), ")"));
         index.has_expression = true;
@@ -206,7 +206,7 @@ class DefinitionReader {
   // The last declared comes first.
   [[nodiscard]] std::vector<ForeignKey> KeysOf(const std::string& table,
                                                const std::string& sql) const {
-    std::vector<bool> deferred = FindDeferred(Tokens(sql));
+    std::vector<bool> deferred = FindDeferred(SqlTokens(sql));
     std::reverse(deferred.begin(), deferred.end());
     const auto action = [](const Value& word) {
       return ParseWord<ForeignKey::Action>(word.bytes, kActionWords).value();
@@ -279,13 +279,13 @@ Row KeyOf(const Row& row, KeyParts parts) {
 }
 
 Trigger ParseTrigger(std::string name, std::string_view sql) {
-  const Tokens tokens(sql);
+  const SqlTokens tokens(sql);
   const std::size_t event = tokens.Find(0, {"INSERT", "UPDATE", "DELETE"});
   Trigger trigger = {std::move(name)};
   if (tokens.Is(event, "DELETE")) trigger.operation = Operation::kDelete;
   if (tokens.Is(event, "UPDATE")) trigger.operation = Operation::kUpdate;
   if (!tokens.Is(event + 1, "OF")) return trigger;
-  for (const Tokens::Range column : tokens.Split({event + 2, tokens.Find(event, {"ON"})})) {
+  for (const SqlTokens::Range column : tokens.Split({event + 2, tokens.Find(event, {"ON"})})) {
     trigger.columns.push_back(tokens.Name(column.begin));
   }
   return trigger;

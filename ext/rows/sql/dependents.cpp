@@ -2,16 +2,16 @@
 
 #include <algorithm>
 
+#include "core/sql_tokens.h"
 #include "core/text.h"
 #include "rows/sql/query.h"
-#include "rows/sql/tokens.h"
 
 namespace lockgraph::rows {
 namespace {
 
 // Whether the name stands where a table's can.
 bool UsesTable(std::string_view sql, std::string_view table) {
-  const Tokens tokens(sql);
+  const SqlTokens tokens(sql);
   // For each open bracket, whether a list of tables is going on in it.
   std::vector<bool> lists_tables = {false};
   bool expects_table = false;

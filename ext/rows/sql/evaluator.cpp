@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/error.h"
-#include "rows/sql/tokens.h"
+#include "core/sql_tokens.h"
 
 namespace lockgraph::rows {
 namespace {
@@ -27,7 +27,7 @@ std::optional<std::string> FindApplicationFunction(const Definition& table, sqli
   };
   std::string sql = table.sql;
   for (const std::string& slot : table.slots) sql += " " + slot;
-  const Tokens tokens(sql);
+  const SqlTokens tokens(sql);
   const std::vector<std::string> everywhere = defined(ours);
   for (const std::string& name : defined(application)) {
     if (std::ranges::count(everywhere, name) != 0) continue;

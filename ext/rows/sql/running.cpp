@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "rows/sql/tokens.h"
+#include "core/sql_tokens.h"
 
 namespace lockgraph::rows {
 namespace {
@@ -15,26 +15,26 @@ std::string_view SqlOf(sqlite3_stmt* statement) {
 }
 
 // Reads `name` or `temp.name`, and moves past it. A table of another schema gives no name.
-std::string ReadTarget(const Tokens& tokens, std::size_t& at) {
+std::string ReadTarget(const SqlTokens& tokens, std::size_t& at) {
   if (!tokens.Is(++at, ".")) return tokens.Name(at - 1);
   at += 2;
   return SameName(tokens.Name(at - 3), "temp") ? tokens.Name(at - 1) : "";
 }
 
 // Passes over IS DISTINCT FROM.
-std::size_t FindClause(const Tokens& tokens, std::size_t at,
+std::size_t FindClause(const SqlTokens& tokens, std::size_t at,
                        std::initializer_list<std::string_view> words) {
   at = tokens.Find(at, words);
   while (tokens.Is(at, "FROM") && tokens.Is(at - 1, "DISTINCT")) at = tokens.Find(at + 1, words);
   return at;
 }
 
-void AddNames(const Tokens& tokens, std::size_t at, std::vector<std::string>& names) {
+void AddNames(const SqlTokens& tokens, std::size_t at, std::vector<std::string>& names) {
   if (!tokens.Is(at, "(")) return names.push_back(tokens.Name(at));
   for (const auto name : tokens.Split(tokens.Inside(at))) names.push_back(tokens.Name(name.begin));
 }
 
-void ParseInsert(const Tokens& tokens, std::size_t at, WritingStatement& parsed) {
+void ParseInsert(const SqlTokens& tokens, std::size_t at, WritingStatement& parsed) {
   if (tokens.Is(at, "AS")) at += 2;
   if (tokens.Is(at, "(")) {
     AddNames(tokens, at, parsed.columns.emplace());
@@ -51,18 +51,18 @@ void ParseInsert(const Tokens& tokens, std::size_t at, WritingStatement& parsed)
   }
 }
 
-void ParseUpdate(const Tokens& tokens, std::size_t at, WritingStatement& parsed) {
+void ParseUpdate(const SqlTokens& tokens, std::size_t at, WritingStatement& parsed) {
   at = tokens.Find(at, {"SET"}) + 1;
-  const Tokens::Range set = {at, FindClause(tokens, at, {"FROM", "WHERE", "ORDER", "LIMIT"})};
+  const SqlTokens::Range set = {at, FindClause(tokens, at, {"FROM", "WHERE", "ORDER", "LIMIT"})};
   auto& columns = parsed.columns.emplace();
   for (const auto assignment : tokens.Split(set)) AddNames(tokens, assignment.begin, columns);
-  const auto note_reads = [&](Tokens::Range range) {
+  const auto note_reads = [&](SqlTokens::Range range) {
     for (std::size_t each = range.begin; each < range.end; ++each) {
       if (!tokens.Is(each + 1, ".")) parsed.set_reads.push_back(tokens.Name(each));
     }
   };
   for (; at < set.end; at = tokens.Skip(at)) {
-    const Tokens::Range inside = tokens.Inside(at);
+    const SqlTokens::Range inside = tokens.Inside(at);
     if (tokens.Is(at, "(") && tokens.Mentions(inside, "FROM")) note_reads(inside);
   }
   if (!parsed.set_reads.empty()) note_reads({0, tokens.Find(0, {"UPDATE"})});
@@ -70,7 +70,7 @@ void ParseUpdate(const Tokens& tokens, std::size_t at, WritingStatement& parsed)
 
 WritingStatement ParseWriting(std::string_view sql) {
   WritingStatement parsed = {std::string(sql)};
-  const Tokens tokens(sql);
+  const SqlTokens tokens(sql);
   std::size_t at = tokens.Find(0, {"INSERT", "INTO", "UPDATE", "DELETE"});
   if (tokens.Is(at, "UPDATE")) parsed.operation = Operation::kUpdate;
   if (tokens.Is(at, "DELETE")) parsed.operation = Operation::kDelete;
@@ -85,7 +85,7 @@ WritingStatement ParseWriting(std::string_view sql) {
 }
 
 bool IsAboutOneTable(std::string_view sql, std::string_view table) {
-  const Tokens tokens(sql);
+  const SqlTokens tokens(sql);
   if (tokens.Is(0, "PRAGMA")) return true;
   const std::size_t selects = tokens.Is(0, "SELECT") ? 1 : 0;
   if (tokens.Count("SELECT") != selects || tokens.Count("CAST") + tokens.Count("JOIN") != 0) {

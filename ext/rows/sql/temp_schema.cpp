@@ -1,6 +1,6 @@
 #include "rows/sql/temp_schema.h"
 
-#include "rows/sql/tokens.h"
+#include "core/sql_tokens.h"
 
 namespace lockgraph::rows {
 

@@ -5,7 +5,7 @@
 #include <charconv>
 
 #include "core/limits.h"
-#include "rows/sql/tokens.h"
+#include "core/sql_tokens.h"
 
 namespace lockgraph::rows {
 namespace {

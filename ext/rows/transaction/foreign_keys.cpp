@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "core/sql_tokens.h"
 #include "rows/sql/affinity.h"
-#include "rows/sql/tokens.h"
 #include "rows/tables/lock_names.h"
 #include "rows/tables/scan.h"
 

@@ -4,7 +4,7 @@
 #include <list>
 
 #include "core/error.h"
-#include "rows/sql/tokens.h"
+#include "core/sql_tokens.h"
 
 namespace lockgraph::rows {
 namespace {

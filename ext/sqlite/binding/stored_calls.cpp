@@ -1,9 +1,9 @@
 #include "sqlite/binding/stored_calls.h"
 
-#include <algorithm>
 #include <vector>
 
 #include "core/error.h"
+#include "core/sql_tokens.h"
 #include "os/files.h"
 #include "store/database.h"
 
@@ -12,85 +12,31 @@ namespace {
 
 constexpr int kTempSchema = 1;
 
-// In lower case, and without its quotes.
-struct SqlToken {
-  std::string text;
-  bool quoted = false;
-
-  [[nodiscard]] bool Is(std::string_view syntax) const { return !quoted && text == syntax; }
-};
-
-char Lower(char letter) {
-  return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-}
-
-bool IsNameLetter(char letter) {
-  return (Lower(letter) >= 'a' && Lower(letter) <= 'z') || (letter >= '0' && letter <= '9') ||
-         letter == '_' || letter == '$' || static_cast<unsigned char>(letter) >= 0x80;
-}
-
-// A doubled quote gives two tokens, and no name that matters here has one.
-std::vector<SqlToken> Tokenize(std::string_view sql) {
-  std::vector<SqlToken> tokens;
-  const auto take = [&](std::size_t size, std::size_t then_skip = 0) {
-    const std::string_view taken = sql.substr(0, size);
-    sql.remove_prefix(std::min(taken.size() + then_skip, sql.size()));
-    return taken;
-  };
-  const auto add = [&](std::string_view text, bool quoted) {
-    tokens.push_back({std::string(text), quoted});
-    std::ranges::transform(text, tokens.back().text.begin(), Lower);
-  };
-  while (!sql.empty()) {
-    const char first = sql.front();
-    if (sql.starts_with("--")) {
-      take(sql.find('\n'));
-    } else if (sql.starts_with("/*")) {
-      take(sql.find("*/", 2), 2);
-    } else if (sql.starts_with("\xEF\xBB\xBF")) {
-      // SQLite takes a byte-order mark for white space.
-      take(3);
-    } else if (static_cast<unsigned char>(first) <= ' ') {
-      take(1);
-    } else if (first == '\'' || first == '"' || first == '`' || first == '[') {
-      take(1);
-      add(take(sql.find(first == '[' ? ']' : first), 1), true);
-    } else {
-      const auto size = std::ranges::find_if_not(sql, IsNameLetter) - sql.begin();
-      add(take(std::max<std::size_t>(static_cast<std::size_t>(size), 1)), false);
-    }
-  }
-  return tokens;
-}
-
 // Judged by the text, as SQLite does not heed the `type` beside it.
-bool Creates(const std::vector<SqlToken>& tokens, std::string_view kind) {
-  std::size_t index = 1;
-  while (index < tokens.size() && (tokens[index].Is("temp") || tokens[index].Is("temporary") ||
-                                   tokens[index].Is("unique"))) {
-    ++index;
-  }
-  return index < tokens.size() && tokens[index].Is(kind);
+bool Creates(const SqlTokens& tokens, std::string_view kind) {
+  std::size_t at = 1;
+  while (tokens.IsAny(at, {"TEMP", "TEMPORARY", "UNIQUE"})) ++at;
+  return tokens.Is(at, kind);
 }
 
 // The first bracket follows a table's name, and so does one after REFERENCES.
-void AddCalls(const std::vector<SqlToken>& tokens, std::set<std::string, std::less<>>& called) {
-  bool first = true;
-  for (std::size_t index = 2; index < tokens.size(); ++index) {
-    if (!tokens[index].Is("(")) continue;
-    if (!first && !tokens[index - 2].Is("references")) called.insert(tokens[index - 1].text);
-    first = false;
+void AddCalls(const SqlTokens& tokens, std::set<std::string, std::less<>>& called) {
+  for (std::size_t at = tokens.Find(0, {"("}) + 1; at < tokens.size(); ++at) {
+    if (tokens.Is(at, "(") && !tokens.Is(at - 2, "REFERENCES")) {
+      called.insert(LowerCase(tokens.Name(at - 1)));
+    }
   }
 }
 
 // UPDATE [OR action] [schema.]table, before its SET.
-bool Updates(const std::vector<SqlToken>& tokens, std::string_view table) {
+bool Updates(const SqlTokens& tokens, std::string_view table) {
   bool in_target = false;
-  return std::ranges::any_of(tokens, [&](const SqlToken& token) {
-    if (token.Is("update")) in_target = true;
-    if (token.Is("set") || token.Is("begin")) in_target = false;
-    return in_target && token.text == table;
-  });
+  for (std::size_t at = 0; at < tokens.size(); ++at) {
+    if (tokens.Is(at, "UPDATE")) in_target = true;
+    if (tokens.IsAny(at, {"SET", "BEGIN"})) in_target = false;
+    if (in_target && SameName(tokens.Name(at), table)) return true;
+  }
+  return false;
 }
 
 // Gives nothing where the application's authorizer forbids the query: that is its choice to make.
@@ -134,7 +80,7 @@ void StoredCalls::Refresh(const char* name, bool attached, Schema& schema) const
   if (!cookie || cookie != schema.cookie) {
     std::set<std::string, std::less<>> called;
     for (const std::string& definition : ReadDefinitions(db_, name)) {
-      const std::vector<SqlToken> tokens = Tokenize(definition);
+      const SqlTokens tokens(definition);
       if (Creates(tokens, "table") || Creates(tokens, "index")) AddCalls(tokens, called);
     }
     schema.called = std::move(called);
@@ -164,13 +110,13 @@ void CheckUpdateIsTrusted(sqlite3* db, std::string_view table) {
   if (trusted != 0) return;
   for (sqlite3_stmt* each = nullptr; (each = sqlite3_next_stmt(db, each)) != nullptr;) {
     const char* sql = sqlite3_stmt_busy(each) != 0 ? sqlite3_sql(each) : nullptr;
-    if (sql != nullptr && Updates(Tokenize(sql), table)) return;
+    if (sql != nullptr && Updates(SqlTokens(sql), table)) return;
   }
   const char* name = nullptr;
   for (int index = 0; (name = sqlite3_db_name(db, index)) != nullptr; ++index) {
     if (index == kTempSchema || sqlite3_txn_state(db, name) == SQLITE_TXN_NONE) continue;
     for (const std::string& definition : ReadDefinitions(db, name)) {
-      const std::vector<SqlToken> tokens = Tokenize(definition);
+      const SqlTokens tokens(definition);
       if (!Creates(tokens, "trigger") || !Updates(tokens, table)) continue;
       Fail(Cause::kInvalid, "unsafe use of ", table, ": a trigger of ", Quote(name),
            " updates it, and trusted_schema is off");

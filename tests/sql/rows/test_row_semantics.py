@@ -244,6 +244,12 @@ def test_for_update_beside_an_or_loses_no_row(ours):
         ours.rows("SELECT * FROM account WHERE for_update = 1")
 
 
+def test_a_keyword_may_follow_a_question_mark_with_no_space(ours):
+    ours.rows("INSERT INTO account(owner) VALUES ('dewi')")
+    with raises("invalid", "RETURNING"):
+        ours.rows("INSERT INTO account(owner) SELECT ?RETURNING id", "eka")
+
+
 def test_another_file_under_the_same_path_is_not_mistaken_for_the_old(db, tmp_path):
     attach = f"ATTACH '{tmp_path}/other.db' AS other; CREATE TABLE other.t(n)"
     front = "CREATE VIRTUAL TABLE temp.t USING lock_rows(other.t)"

@@ -7,22 +7,25 @@
 #include <string_view>
 #include <vector>
 
-namespace lockgraph::rows {
+namespace lockgraph {
 
 // As SQLite compares names: ASCII letters in either case.
 bool SameName(std::string_view left, std::string_view right);
 bool HasName(const std::vector<std::string>& names, std::string_view name);
 std::string LowerCase(std::string_view name);
 
+// Takes the first token off the text, with the space and comments before it. Empty at the end.
+std::string_view TakeSqlToken(std::string_view& sql);
+
 // The text must outlive it. An index past the last token reads as an empty one.
-class Tokens {
+class SqlTokens {
  public:
   struct Range {
     std::size_t begin;
     std::size_t end;
   };
 
-  explicit Tokens(std::string_view sql);
+  explicit SqlTokens(std::string_view sql);
 
   [[nodiscard]] std::size_t size() const { return tokens_.size(); }
   // A keyword or a mark. A quoted name is neither.
@@ -48,4 +51,4 @@ class Tokens {
   std::vector<std::string_view> tokens_;
 };
 
-}  // namespace lockgraph::rows
+}  // namespace lockgraph

@@ -1,8 +1,8 @@
-#include "rows/sql/tokens.h"
+#include "core/sql_tokens.h"
 
 #include <algorithm>
 
-namespace lockgraph::rows {
+namespace lockgraph {
 namespace {
 
 constexpr std::string_view kQuotes = "'\"`[";
@@ -36,7 +36,9 @@ std::size_t TokenLength(std::string_view sql) {
   if (kQuotes.find(first) != std::string_view::npos) {
     end = After(sql, sql.substr(0, 1), end);
     while (end < sql.size() && sql[end] == first) end = After(sql, sql.substr(0, 1), end + 1);
-  } else if (IsWordLetter(first) || first == ':' || first == '@' || first == '?') {
+  } else if (first == '?') {
+    end = std::min(sql.find_first_not_of("0123456789", 1), sql.size());
+  } else if (IsWordLetter(first) || first == ':' || first == '@') {
     while (end < sql.size() && IsWordLetter(sql[end])) ++end;
   }
   return end;
@@ -58,26 +60,31 @@ std::string LowerCase(std::string_view name) {
   return lower;
 }
 
-Tokens::Tokens(std::string_view sql) {
+std::string_view TakeSqlToken(std::string_view& sql) {
   while (!sql.empty()) {
-    std::size_t length = GapLength(sql);
-    if (length == 0) {
-      length = TokenLength(sql);
-      tokens_.push_back(sql.substr(0, length));
-    }
-    sql.remove_prefix(length);
+    const std::size_t gap = GapLength(sql);
+    const std::string_view taken = sql.substr(0, gap != 0 ? gap : TokenLength(sql));
+    sql.remove_prefix(taken.size());
+    if (gap == 0) return taken;
+  }
+  return {};
+}
+
+SqlTokens::SqlTokens(std::string_view sql) {
+  for (auto token = TakeSqlToken(sql); !token.empty(); token = TakeSqlToken(sql)) {
+    tokens_.push_back(token);
   }
 }
 
-bool Tokens::Is(std::size_t at, std::string_view word) const {
+bool SqlTokens::Is(std::size_t at, std::string_view word) const {
   return at < size() && SameName(tokens_[at], word);
 }
 
-bool Tokens::IsAny(std::size_t at, std::initializer_list<std::string_view> words) const {
+bool SqlTokens::IsAny(std::size_t at, std::initializer_list<std::string_view> words) const {
   return std::ranges::any_of(words, [&](std::string_view word) { return Is(at, word); });
 }
 
-std::string Tokens::Name(std::size_t at) const {
+std::string SqlTokens::Name(std::size_t at) const {
   if (at >= size()) return "";
   const std::string_view token = tokens_[at];
   if (kQuotes.find(token[0]) == std::string_view::npos) return std::string(token);
@@ -89,12 +96,12 @@ std::string Tokens::Name(std::size_t at) const {
   return name;
 }
 
-std::string_view Tokens::Text(Range range) const {
+std::string_view SqlTokens::Text(Range range) const {
   if (range.begin >= std::min(range.end, size())) return {};
   return {tokens_[range.begin].begin(), tokens_[std::min(range.end, size()) - 1].end()};
 }
 
-std::size_t Tokens::Skip(std::size_t at) const {
+std::size_t SqlTokens::Skip(std::size_t at) const {
   int depth = 0;
   do {
     depth += Is(at, "(") ? 1 : (Is(at, ")") ? -1 : 0);
@@ -102,24 +109,24 @@ std::size_t Tokens::Skip(std::size_t at) const {
   return at;
 }
 
-std::size_t Tokens::Find(std::size_t at, std::initializer_list<std::string_view> words) const {
+std::size_t SqlTokens::Find(std::size_t at, std::initializer_list<std::string_view> words) const {
   while (at < size() && !IsAny(at, words)) at = Skip(at);
   return std::min(at, size());
 }
 
-std::size_t Tokens::Count(std::string_view word) const {
+std::size_t SqlTokens::Count(std::string_view word) const {
   return static_cast<std::size_t>(std::ranges::count_if(
       tokens_, [&](std::string_view token) { return SameName(token, word); }));
 }
 
-bool Tokens::Mentions(Range range, std::string_view name) const {
+bool SqlTokens::Mentions(Range range, std::string_view name) const {
   for (std::size_t at = range.begin; at < range.end; ++at) {
     if (SameName(Name(at), name)) return true;
   }
   return false;
 }
 
-std::vector<Tokens::Range> Tokens::Split(Range range) const {
+std::vector<SqlTokens::Range> SqlTokens::Split(Range range) const {
   std::vector<Range> parts = {{range.begin, range.end}};
   for (std::size_t at = range.begin; at < range.end; at = Skip(at)) {
     if (!Is(at, ",")) continue;
@@ -129,4 +136,4 @@ std::vector<Tokens::Range> Tokens::Split(Range range) const {
   return parts;
 }
 
-}  // namespace lockgraph::rows
+}  // namespace lockgraph
