@@ -162,6 +162,28 @@ def test_two_updates_each_make_a_deadlock_across_sites(space, plain, db, scheme,
     assert balances(plain)[0] == balances(plain, "branch")[0] == 101
 
 
+@pytest.mark.parametrize("policy, younger_also, older_loses", [
+    ("youngest", "UPDATE account SET balance = 0 WHERE id = 3", False),
+    ("least-work", "UPDATE account SET balance = 0 WHERE id = 2", True),
+    ("least-work", "SELECT * FROM account WHERE id = 3", False),
+    ("fewest-locks", "SELECT * FROM account WHERE id = 3", True),
+    ("lowest-priority", "SELECT lock_config('priority', 1)", True)])
+def test_the_victim_policy_chooses_among_row_writers(space, plain, db, policy, younger_also,
+                                                     older_loses):
+    db.call("lock_config", "victim", policy)
+    older, younger = (lock_rows(each) for each in space.processes(2))
+    write = "UPDATE account SET balance = 1 WHERE id = {}".format
+    run(older, f"BEGIN; {write(1)}")
+    run(younger, f"BEGIN; {write(2)}; {younger_also}")
+    older.start(write(2))
+    db.wait_for_waiters(1)
+    younger.start(write(1))
+    loser, winner = (older, younger) if older_loses else (younger, older)
+    with raises("deadlock"):
+        loser.finish()
+    winner.finish()
+
+
 def test_a_killed_transaction_cannot_commit(a, b, plain):
     run(a, "BEGIN; UPDATE account SET balance = 1 WHERE id = 1")
     b.rows("SELECT lock_kill(txn) FROM lock_table WHERE name = 'row:main.account:1'")
