@@ -11,7 +11,9 @@ struct WireFormat : QueueFormat {
   using QueueFormat::Allows;
   static bool Allows(Cause cause) { return cause <= Cause::kInterrupted; }
   static bool Allows(Method method) { return method <= Method::kNone; }
-  static bool Allows(VictimPolicy policy) { return policy <= VictimPolicy::kLowestPriority; }
+  static bool Allows(VictimPolicy policy) {
+    return static_cast<std::size_t>(policy) < kVictimPolicyWords.size();
+  }
   static bool Allows(Kind kind) { return Index(kind) < kKindWords.size(); }
   static bool Allows(Topic topic) { return topic <= Topic::kSeat; }
 };

@@ -11,7 +11,8 @@ import pytest
 from harness import BUILD, CODES, EXTENSION, PATIENCE_S, ROOT, SQLITE3, connect
 
 DOCS = ROOT / "docs"
-NOT_REFERENCE = {"architecture", "benchmarks", "cli", "guarantees", "install", "recipes"}
+NOT_REFERENCE = {"architecture", "benchmarks", "cli", "contributing", "guarantees", "install",
+                 "recipes"}
 WITH_EXAMPLES = ["README.md", "docs/install.md", "docs/sql.md", "docs/cli.md",
                  "docs/operations.md", "docs/dumps.md", "docs/rows.md", "docs/semaphores.md"]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
