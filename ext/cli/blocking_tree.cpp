@@ -188,6 +188,15 @@ std::string DescribeName(std::string_view name, std::string_view site) {
   return site == "local" ? Quote(name) : Concat(Quote(name), " at ", Printable(site));
 }
 
+std::string Squeeze(std::string_view statement) {
+  std::string line;
+  for (const char letter : Trim(statement)) {
+    const bool is_space = letter == ' ' || (letter >= '\t' && letter <= '\r');
+    if (!is_space || !line.ends_with(' ')) line += is_space ? ' ' : letter;
+  }
+  return line;
+}
+
 std::string DescribeTxn(const space::TxnRow& txn) {
   std::vector<std::string> facts;
   if (txn.pid != 0) facts.push_back(Concat(Printable(txn.program), ", pid ", txn.pid));

@@ -13,6 +13,8 @@ namespace lockgraph::cli {
 std::string DescribeDuration(std::int64_t duration_us);
 // `'name'`, with its site unless that is `local`.
 std::string DescribeName(std::string_view name, std::string_view site);
+// SQL of several lines, on one.
+std::string Squeeze(std::string_view statement);
 // Its name, then its process, label and any unusual state.
 std::string DescribeTxn(const space::TxnRow& txn);
 

@@ -4,6 +4,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "blocking_tree.h"
 #include "graph/dot.h"
 #include "graph/resolve.h"
 #include "sqlite/binding/json.h"
@@ -33,16 +34,15 @@ class Sketch {
     const auto found = places_.find(txn);
     return found != places_.end() ? &drawing.nodes[found->second] : nullptr;
   }
-
-  Drawing drawing;
-
- private:
   std::size_t Place(const std::string& txn, const std::string& site) {
     const auto [entry, added] = places_.try_emplace(txn, drawing.nodes.size());
     if (added) drawing.nodes.push_back({txn, site});
     return entry->second;
   }
 
+  Drawing drawing;
+
+ private:
   std::unordered_map<std::string, std::size_t> places_;
 };
 
@@ -136,6 +136,28 @@ Drawing DrawDeadlock(const deadlock::Deadlock& deadlock) {
   }
   sketch.drawing.title = Concat("Deadlock ", deadlock.id, cycle ? ", found by " : ", prevented by ",
                                 Word(deadlock.method), " at ", sqlite::FormatTime(deadlock.at_us));
+  return std::move(sketch.drawing);
+}
+
+Drawing DrawEvent(const Event& event) {
+  const bool cycle = event.kind == EventKind::kDeadlock;
+  Sketch sketch;
+  for (const Event::Edge& edge : event.edges) {
+    sketch.Connect(edge.waiter, edge.blocker, edge.site, edge.name).on_cycle = cycle;
+  }
+  sketch.Place(event.txn, event.site.empty() ? "local" : event.site);
+  for (Drawing::Node& node : sketch.drawing.nodes) node.on_cycle = cycle;
+  sketch.Find(event.txn)->victim =
+      event.kind != EventKind::kTimeout && event.kind != EventKind::kLongWait;
+  for (const Event::Party& party : event.parties) {
+    Drawing::Node* node = sketch.Find(party.txn);
+    if (node == nullptr) continue;
+    if (party.pid != 0) node->details.push_back(Concat(party.program, ", pid ", party.pid));
+    if (!party.label.empty()) node->details.push_back(party.label);
+    if (!party.statement.empty()) node->details.push_back(Squeeze(party.statement));
+  }
+  sketch.drawing.title = Concat("Event ", event.id, ", ", Word(event.kind), " at ",
+                                sqlite::FormatTime(event.at_us), event.abridged ? ", in part" : "");
   return std::move(sketch.drawing);
 }
 

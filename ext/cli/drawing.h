@@ -40,6 +40,7 @@ struct Drawing {
 // The snapshot has its queues and its transactions.
 Drawing DrawWaits(const space::Snapshot& snapshot);
 Drawing DrawDeadlock(const deadlock::Deadlock& deadlock);
+Drawing DrawEvent(const Event& event);
 // It has no sites, names or modes.
 Drawing DrawDump(const dumps::Dump& dump);
 

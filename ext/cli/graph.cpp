@@ -14,6 +14,7 @@
 #include "locks.h"
 #include "os/files.h"
 #include "philosophers.h"
+#include "space/lasting_history.h"
 #include "space/snapshot.h"
 #include "subcommand.h"
 
@@ -25,17 +26,32 @@ constexpr std::size_t kMostSvgEdges = 1000;
 
 struct GraphOptions {
   std::optional<std::string> deadlock;
+  std::optional<std::string> event;
   bool svg = false;
   bool dump = false;
   dumps::Choice columns;
 };
 
+Drawing DrawOneOf(const std::vector<Event>& events, std::string_view typed, std::string_view noun) {
+  if (events.empty()) Fail(Cause::kInvalid, "no ", noun, " is on record");
+  if (SameWord(typed, "last")) return DrawEvent(events.back());
+  const auto found = std::ranges::find(events, ParseInteger(typed).value_or(0), &Event::id);
+  if (found == events.end()) {
+    Fail(Cause::kInvalid, "there is no ", noun, " ", Quote(typed),
+         "; give an ID from lockgraph history, or last");
+  }
+  return DrawEvent(*found);
+}
+
 Drawing DrawPast(Session& session, std::string_view typed) {
   const auto kept = UnderGraphLatch(
       session, [&](const GraphLatched& latched) { return deadlock::ReadDeadlocks(latched); });
   if (kept.empty()) {
-    Fail(Cause::kInvalid, "no deadlock is on record; they are kept only while some connection ",
-         "uses the database's locks");
+    std::vector<Event> events = space::ReadHistory(session);
+    std::erase_if(events, [](const Event& event) {
+      return event.kind < EventKind::kDeadlock || event.kind > EventKind::kWounded;
+    });
+    return DrawOneOf(events, typed, "deadlock");
   }
   if (SameWord(typed, "last")) return DrawDeadlock(kept.back());
   const auto found =
@@ -54,7 +70,10 @@ bool IsDump(const GraphOptions& options, const std::filesystem::path& file) {
 }
 
 Drawing DrawFile(const GraphOptions& options, const std::string& path) {
-  if (options.deadlock) Fail(Cause::kInvalid, "--deadlock needs a database, and not a dump");
+  if (options.deadlock || options.event) {
+    Fail(Cause::kInvalid, options.event ? "--history" : "--deadlock",
+         " needs a database, and not a dump");
+  }
   std::ifstream file(path, std::ios::binary);
   if (!file || std::filesystem::is_directory(path)) {
     throw ExitError(EX_NOINPUT, Cause::kInvalid,
@@ -73,6 +92,7 @@ Drawing DrawFile(const GraphOptions& options, const std::string& path) {
 Drawing ReadDrawing(const GraphOptions& options, const std::string& file) {
   if (IsDump(options, file)) return DrawFile(options, file);
   const auto session = OpenSession(FindDatabase(file));
+  if (options.event) return DrawOneOf(space::ReadHistory(*session), *options.event, "event");
   if (options.deadlock) return DrawPast(*session, *options.deadlock);
   Drawing drawing = DrawWaits(space::TakeSnapshot(*session, space::kQueuesPart | space::kTxnsPart));
   DrawPhilosophers(dining::ReadDining(*session, std::nullopt, true), drawing);
@@ -98,6 +118,9 @@ Handler DeclareGraph(CLI::App& parser) {
   const auto options = std::make_shared<GraphOptions>();
   parser.add_option("--deadlock", options->deadlock, "A past one: its ID in `status`, or last")
       ->type_name("ID");
+  parser.add_option("--history", options->event, "A past event: its ID in `history`, or last")
+      ->type_name("ID")
+      ->excludes("--deadlock");
   parser.add_flag("--svg", options->svg, "Print SVG, through Graphviz, instead of DOT");
   parser.add_flag("--dump", options->dump,
                   "The file is another database's waits as text, as a .csv or .tsv always is");

@@ -21,6 +21,8 @@ constexpr auto kSubcommands = std::to_array<Subcommand>({
     {"status", "Show who blocks whom, and the recent deadlocks", DeclareStatus},
     {"graph", "Draw the wait-for graph, a past deadlock, or a dump of another database",
      DeclareGraph},
+    {"history", "Show past aborts, timeouts and long waits", DeclareHistory},
+    {"metrics", "Print counters and gauges for Prometheus", DeclareMetrics},
     {"kill", "Abort a transaction and free its locks", DeclareKill},
     {"serve", "Join this database's locks to those of other hosts, over NATS", DeclareServe},
 });

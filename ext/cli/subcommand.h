@@ -39,6 +39,8 @@ void Print(std::string_view text);
 Handler DeclareRun(CLI::App& parser);
 Handler DeclareStatus(CLI::App& parser);
 Handler DeclareGraph(CLI::App& parser);
+Handler DeclareHistory(CLI::App& parser);
+Handler DeclareMetrics(CLI::App& parser);
 Handler DeclareKill(CLI::App& parser);
 Handler DeclareServe(CLI::App& parser);
 

@@ -8,16 +8,12 @@
 #include <vector>
 
 #include "core/flat.h"
+#include "history/event.h"
 #include "lock/graph_latched.h"
 
 namespace lockgraph::deadlock {
 
-struct PathStep {
-  std::string waiter;
-  std::string blocker;
-  std::string site;
-  std::string name;
-};
+using PathStep = Event::Edge;
 
 // Steps in few bytes, as a cycle may have very many.
 class DeadlockPath {

@@ -9,6 +9,7 @@
 #include "lock/reaper.h"
 #include "lock/sites.h"
 #include "lock/turns.h"
+#include "table/events.h"
 #include "table/queues.h"
 #include "table/txns.h"
 
@@ -76,7 +77,7 @@ Steps FindWaitersFor(const GraphLatched& latched, const Txn& node) {
 }
 
 void Record(const GraphLatched& latched, const Txn& own, const Txn& reader,
-            std::string_view read_name, const Steps& steps) {
+            std::string_view read_name, const Steps& steps, std::string_view statement) {
   Deadlock deadlock = {.method = latched.header().settings.method,
                        .victim = std::string(latched.own().name.view())};
   deadlock.path.Add(own.name.view(), reader.name.view(), SiteName(latched, kLocalSite), read_name);
@@ -89,6 +90,9 @@ void Record(const GraphLatched& latched, const Txn& own, const Txn& reader,
   }
   latched.Count(Stat::kDeadlocks);
   RecordDeadlock(latched, deadlock);
+  latched.slot().statement.Assign(statement);
+  NoteAbort(latched, latched.own(), Cause::kDeadlock, "waited for a reader that waits for it",
+            [&](std::size_t most) { return deadlock.path.Steps(most); });
 }
 
 }  // namespace
@@ -103,6 +107,7 @@ std::uint64_t FileBits(std::string_view read_name) {
 
 bool DeadlocksWithReader(Session& session, std::string_view read_name) {
   const std::uint64_t bits = FileBits(read_name);
+  const std::string_view statement = session.running_statement();
   return UnderGraphLatch(session, [&](const GraphLatched& latched) {
     const Txn& own = NodeOf(session, session.own());
     session.slot().awaits_readers = bits;
@@ -115,7 +120,7 @@ bool DeadlocksWithReader(Session& session, std::string_view read_name) {
       if (ReapIfGone(latched, *waiter)) return false;
     }
     session.slot().awaits_readers = 0;
-    Record(latched, own, *found->first, read_name, steps);
+    Record(latched, own, *found->first, read_name, steps, statement);
     return true;
   });
 }

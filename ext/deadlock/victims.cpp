@@ -70,7 +70,8 @@ void AbortVictim(const GraphLatched& latched, const Txn& victim, Cause cause, De
   std::string_view why = "is the victim of a cycle: ";
   if (cause == Cause::kDied) why = "may not wait for an older transaction: ";
   if (cause == Cause::kWounded) why = "is in the way of an older transaction: ";
-  Abort(latched, victim, cause, Concat(why, TellPath(deadlock.path)));
+  Abort(latched, victim, cause, Concat(why, TellPath(deadlock.path)),
+        [&](std::size_t most) { return deadlock.path.Steps(most); });
   os::FailurePoint("victim.aborted");
   if (deadlock.phantom == true) latched.Count(Stat::kPhantoms);
   RecordDeadlock(latched, deadlock);

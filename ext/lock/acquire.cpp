@@ -10,6 +10,7 @@
 #include "lock/turns.h"
 #include "os/failure_point.h"
 #include "os/futex.h"
+#include "table/events.h"
 #include "table/requests.h"
 #include "table/txns.h"
 
@@ -41,6 +42,7 @@ class ContendedAcquire {
 
   Token Run() {
     PauseBeforeRetry(session_, timeout_ns_);
+    if (timeout_ns_ != 0) statement_ = session_.running_statement();
     do {
       AskAndWait();
     } while (MustAskAgain());
@@ -73,7 +75,7 @@ class ContendedAcquire {
     if (stop != Cause::kNone) {
       UnderGraphLatch(session_, [&](const GraphLatched& latched) {
         GiveUp(latched, stop);
-        if (stop == Cause::kTimeout) session_.Count(Stat::kTimeouts);
+        if (stop == Cause::kTimeout) CountTimeout(latched);
       });
       return false;
     }
@@ -105,6 +107,7 @@ class ContendedAcquire {
   // Returns false where tokens must be reserved first.
   bool AskOnce(const GraphLatched& latched) {
     const Txn& own = latched.own();
+    latched.slot().statement.Assign(statement_);
     if (own.abort.cause == Cause::kWounded && own.request_count == 0) {
       // It gave up everything by itself, which is all that the wound was for.
       ClearAbort(latched);
@@ -152,6 +155,14 @@ class ContendedAcquire {
     }
   }
 
+  void CountTimeout(const GraphLatched& latched) {
+    latched.Count(Stat::kTimeouts);
+    // The write queue also waits in parts, and notes the timeout that fails a statement.
+    if (lock_.scope == Scope::kFileLock) return;
+    const std::int64_t waited_ns = timeout_ns_ + (os::MonotonicNs() - sleeper_.deadline_ns());
+    NoteOwnWait(latched, EventKind::kTimeout, key_, lock_.mode, waited_ns, in_the_way_);
+  }
+
   bool TakeGrant() {
     const Slot& slot = session_.slot();
     if (slot.granted.load(std::memory_order_acquire) != queued_) return false;
@@ -180,12 +191,13 @@ class ContendedAcquire {
     const std::optional<Error> refusal = hooks::FindRefusal(latched, lock_);
     const Request* waiting = Look(latched);
     if (waiting == nullptr) return;
+    NoteIfLong(latched, *waiting);
     const auto forwarded = hooks::LookAtForwarded(latched, *waiting);
     const Cause refused_there = forwarded ? forwarded->refusal : Cause::kNone;
     if (stop == Cause::kNone && !refusal && refused_there == Cause::kNone) return;
     GiveUp(latched, stop);
     if (forwarded) in_the_way_ = forwarded->in_the_way;
-    if (stop == Cause::kTimeout && !refusal && timeout_ns_ != 0) latched.Count(Stat::kTimeouts);
+    if (stop == Cause::kTimeout && !refusal && timeout_ns_ != 0) CountTimeout(latched);
     table::Latched(latched, latched.slot().latch, [&] { DropRequest(latched, *waiting); });
     queued_ = 0;
     if (refusal) throw Error(*refusal);
@@ -215,6 +227,7 @@ class ContendedAcquire {
   Token token_ = 0;
   Cause stop_ = Cause::kNone;
   std::string in_the_way_;
+  std::string_view statement_;
 };
 
 // Returns 0 where the graph latch is needed.

@@ -124,7 +124,8 @@ void FinishCleanup(const GraphLatched& latched, const Txn& txn) {
   latched.Commit();
 }
 
-void Abort(const GraphLatched& latched, const Txn& txn, Cause cause, std::string_view detail) {
+void Abort(const GraphLatched& latched, const Txn& txn, Cause cause, std::string_view detail,
+           const table::EdgeSource& path) {
   const hooks::Loss most = hooks::MostThatAbortTakes(txn);
   if (most == hooks::Loss::kNothing) return;
   const bool takes_holds =
@@ -133,10 +134,10 @@ void Abort(const GraphLatched& latched, const Txn& txn, Cause cause, std::string
   const bool is_news =
       txn.abort.cause == Cause::kNone ||
       (txn.kind == TxnKind::kConnection && (takes_holds || cause == Cause::kLeaseLost));
-  if (is_news) {
-    table::IfRoom(latched, [&] { table::WriteBlob(latched, txn.abort.detail, detail); });
-  }
+  if (is_news) table::IfRoom(latched, [&] { table::WriteBlob(latched, txn.abort.detail, detail); });
   table::WithTxnLatch(latched, txn, [&] {
+    // Not earlier, as this latch may time out, and then the abort is made again.
+    if (is_news) NoteAbort(latched, txn, cause, detail, path);
     latched.Set(txn.cleanup,
                 takes_holds && !txn.abort.committing ? Cleanup::kDropAll : Cleanup::kDropWaits);
     if (is_news) {

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "lock/graph_latched.h"
+#include "table/events.h"
 
 namespace lockgraph::lock {
 
@@ -26,8 +27,9 @@ void RunCleanup(const GraphLatched& latched, const Txn& txn, table::Cleanup clea
 void FinishCleanup(const GraphLatched& latched, const Txn& txn);
 
 // A named transaction loses everything. A connection loses its wait, and its holds only where it
-// is killed. `detail` goes into the error that its owner gets.
-void Abort(const GraphLatched& latched, const Txn& txn, Cause cause, std::string_view detail);
+// is killed. `detail` goes into the error that its owner gets, and `path` into the history.
+void Abort(const GraphLatched& latched, const Txn& txn, Cause cause, std::string_view detail,
+           const table::EdgeSource& path = {});
 
 // "<txn> <what happened to it>", for an aborted transaction.
 std::string DescribeAbort(const GraphLatched& latched, const Txn& txn);

@@ -17,4 +17,15 @@ void Settle(const GraphLatched& latched) {
   hooks::OnGraphChanged(latched);
 }
 
+void WriteHistory(Session& session) noexcept {
+  const table::HistoryState& state = session.header().history;
+  const std::span records(session.unwritten);
+  for (const history::PlacedRecord& lost :
+       records.subspan(session.space->history().Write(records))) {
+    if (lost.is_event) ++state.dropped;
+  }
+  state.MarkWritten(records.back().number);
+  session.unwritten.clear();
+}
+
 }  // namespace lockgraph::lock

@@ -8,13 +8,19 @@ namespace lockgraph::lock {
 // Finishes what a connection that died or failed under the graph latch left undone.
 void Settle(const GraphLatched& latched);
 
+// Writes the events that the session noted under the latch, or counts them as dropped.
+void WriteHistory(Session& session) noexcept;
+
 // Runs `body` as the holder of the graph latch. Never call into SQLite from it.
 template <typename Body>
 auto UnderGraphLatch(Session& session, Body&& body) {
-  struct WakeAtExit {
+  struct AfterLatch {
     Session& session;
-    ~WakeAtExit() { session.WakeSleepers(); }
-  } wake{session};
+    ~AfterLatch() {
+      session.WakeSleepers();
+      if (!session.unwritten.empty()) WriteHistory(session);
+    }
+  } after{session};
   hooks::BeforeGraphLatch(session);
   return table::WithGraphGuard(session, [&](const table::GraphGuard& guard) {
     const GraphLatched latched(guard, session);

@@ -2,6 +2,7 @@
 
 #include <any>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -52,6 +53,8 @@ class Session : public SpaceOwner, public table::Actor {
   // After aborts in quick succession: how long the connection pauses, and until when.
   std::int64_t pause_ns = 0;
   std::int64_t paused_until_ns = 0;
+  // The SQL that the connection is running. It calls SQLite, so no latch may be held.
+  std::function<std::string_view()> running_statement = [] { return std::string_view(); };
   // What a layer above keeps with this session.
   std::any attachment;
 

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "durable/durable_file.h"
+#include "history/ring_file.h"
 #include "table/side_file.h"
 
 namespace lockgraph::lock {
@@ -18,14 +19,18 @@ class Space {
   Space(std::optional<os::FileFacts> database, const table::Interrupted& interrupted,
         Restorer restore)
       : database_{std::move(database)},
-        file_(database_, interrupted,
-              [&](const table::SideFile& fresh) { restore(fresh, database_, interrupted); }) {}
+        history_(database_),
+        file_(database_, interrupted, [&](const table::SideFile& fresh) {
+          restore(fresh, database_, history_, interrupted);
+        }) {}
 
   [[nodiscard]] const durable::DatabaseFile& database() const { return database_; }
   [[nodiscard]] const table::SideFile& file() const { return file_; }
+  [[nodiscard]] const history::RingFile& history() const { return history_; }
 
  private:
   durable::DatabaseFile database_;
+  history::RingFile history_;
   table::SideFile file_;
 };
 

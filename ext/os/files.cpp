@@ -31,6 +31,13 @@ struct flock ByteRange(short type, std::uint64_t first, std::uint64_t count) {
           .l_len = static_cast<off_t>(count)};
 }
 
+// Going past it would send the host SIGXFSZ.
+bool IsWithinFileSizeLimit(std::uint64_t bytes) {
+  rlimit file_size{};
+  getrlimit(RLIMIT_FSIZE, &file_size);
+  return bytes <= file_size.rlim_cur;
+}
+
 }  // namespace
 
 void FailIo(std::string_view action, std::string_view path) {
@@ -103,6 +110,26 @@ void Remove(const std::string& path) {
 
 void Rename(const std::string& from, const std::string& to) {
   if (std::rename(from.c_str(), to.c_str()) != 0) FailIo("create", to);
+}
+
+bool TryWriteAt(const PrivateDescriptor& file, std::uint64_t offset, std::string_view bytes) {
+  return IsWithinFileSizeLimit(offset + bytes.size()) &&
+         pwrite(file.number(), bytes.data(), bytes.size(), static_cast<off_t>(offset)) ==
+             std::ssize(bytes);
+}
+
+std::string ReadUpTo(const PrivateDescriptor& file, std::uint64_t most, std::string_view path) {
+  struct stat status {};
+  if (fstat(file.number(), &status) != 0) FailIo("measure", path);
+  std::string bytes(std::min(static_cast<std::uint64_t>(status.st_size), most), '\0');
+  const ssize_t read = pread(file.number(), bytes.data(), bytes.size(), 0);
+  if (read < 0) FailIo("read", path);
+  bytes.resize(static_cast<std::size_t>(read));
+  return bytes;
+}
+
+void Truncate(const PrivateDescriptor& file, std::string_view path) {
+  if (ftruncate(file.number(), 0) != 0) FailIo("empty", path);
 }
 
 bool ByteLocks::TryExclusive(std::uint64_t first, std::uint64_t count) const {
@@ -193,10 +220,7 @@ void MappedFile::Empty() const {
 }
 
 void MappedFile::Allocate(std::uint64_t offset, std::uint64_t bytes) const {
-  // Going past this limit would send the host SIGXFSZ.
-  rlimit file_size{};
-  getrlimit(RLIMIT_FSIZE, &file_size);
-  int failure = offset + bytes > file_size.rlim_cur ? EFBIG : EINTR;
+  int failure = IsWithinFileSizeLimit(offset + bytes) ? EINTR : EFBIG;
   while (failure == EINTR) {
     failure = posix_fallocate(descriptor_.number(), static_cast<off_t>(offset),
                               static_cast<off_t>(bytes));

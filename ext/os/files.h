@@ -39,6 +39,11 @@ bool Exists(const std::string& path);
 void Remove(const std::string& path);
 void Rename(const std::string& from, const std::string& to);
 
+// Says whether all of it was written. It never sends the host SIGXFSZ.
+bool TryWriteAt(const PrivateDescriptor& file, std::uint64_t offset, std::string_view bytes);
+std::string ReadUpTo(const PrivateDescriptor& file, std::uint64_t most, std::string_view path);
+void Truncate(const PrivateDescriptor& file, std::string_view path);
+
 // Locks on single bytes that belong to an open file, so the kernel frees them when its process
 // ends. They need not lie within the file.
 class ByteLocks {

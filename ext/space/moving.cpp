@@ -37,6 +37,7 @@ std::unique_ptr<lock::JoinedSession> MoveSession(Session& old, std::shared_ptr<l
   CheckMayCommit(old);
   UnderGraphLatch(old, CheckMayLeave);
   auto moved = std::make_unique<lock::JoinedSession>(std::move(to), old.interrupted());
+  moved->running_statement = old.running_statement;
   UnderGraphLatch(*moved, [&](const GraphLatched& latched) {
     latched.Set(latched.own().rank.priority, old.own().rank.priority);
     latched.Set(latched.slot().label, old.slot().label);

@@ -12,6 +12,7 @@
 #include "lock/sleeper.h"
 #include "lock/tokens.h"
 #include "remote/requests.h"
+#include "table/events.h"
 #include "table/txns.h"
 #include "twophase/in_doubt.h"
 
@@ -81,6 +82,7 @@ Progress RecheckWaits(const GraphLatched& latched, TxnId id) {
     if (ReapIfGone(latched, *txn)) continue;
     const table::Wait* oldest = table::WaitsOf(latched, *txn).First();
     if (oldest == nullptr || latched[oldest->request].id == checked) {
+      if (oldest != nullptr) NoteIfLong(latched, latched[oldest->request]);
       twophase::RaiseIfRefused(latched, *txn);
       remote::RaiseIfAnyRefusedElsewhere(latched, *txn);
       latched.Set(txn->sleeper, latched.RefOf(latched.slot()));

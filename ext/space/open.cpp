@@ -6,6 +6,7 @@
 #include "durable/durable_file.h"
 #include "hosts/hosts.h"
 #include "lock/tokens.h"
+#include "space/lasting_history.h"
 #include "space/settings.h"
 #include "space/site_admin.h"
 #include "twophase/prepared_store.h"
@@ -41,7 +42,8 @@ bool Publish(const SpaceKey& key, const std::shared_ptr<lock::Space>& seen,
 }
 
 void Restore(const table::SideFile& file, const durable::DatabaseFile& database,
-             const table::Interrupted& interrupted) {
+             const history::RingFile& history, const table::Interrupted& interrupted) {
+  RestoreHistoryCursor(file, history);
   if (database) durable::Durable::CreateIfMissing(*database);
   const durable::Durable durable(database, interrupted);
   durable.CheckPages();

@@ -1,5 +1,7 @@
 #include "space/settings.h"
 
+#include <cmath>
+
 #include "deadlock/detection.h"
 #include "lock/graph_latch.h"
 #include "lock/reaper.h"
@@ -23,6 +25,28 @@ Toggle ToggleOf(Setting setting) {
 
 std::string_view KeyOf(Setting setting) {
   return kSettingWords.at(static_cast<std::size_t>(setting));
+}
+
+// The token floor is stored with the tokens.
+bool IsStored(Setting setting) {
+  return setting <= Setting::kMaxMb || setting > Setting::kTokenFloor;
+}
+
+std::uint32_t ParseLongWait(std::string_view value) {
+  const auto ms = ParseNumber(value);
+  if (!ms) {
+    Fail(Cause::kInvalid, "long_wait_ms cannot be ", Quote(value),
+         "; it is a number of milliseconds, or negative for never");
+  }
+  if (*ms < 0 || *ms >= table::kNoWaitIsLong) return table::kNoWaitIsLong;
+  return static_cast<std::uint32_t>(std::ceil(*ms));
+}
+
+std::uint32_t ParseHistoryRows(std::string_view value) {
+  const std::int64_t rows = ParseInteger(value).value_or(-1);
+  if (rows >= 0 && rows <= history::kMaxRows) return static_cast<std::uint32_t>(rows);
+  Fail(Cause::kInvalid, "history_rows cannot be ", Quote(value),
+       "; it is a whole number from 0 to ", history::kMaxRows);
 }
 
 std::uint32_t Choose(Setting setting, std::string_view value,
@@ -60,6 +84,10 @@ std::uint32_t Parse(const table::Actor& actor, Setting setting, std::string_view
       Fail(Cause::kInvalid, "max_mb cannot be ", Quote(value), "; it is a whole number from 1 to ",
            kMaxSideFileMb);
     }
+    case Setting::kLongWaitMs:
+      return ParseLongWait(value);
+    case Setting::kHistoryRows:
+      return ParseHistoryRows(value);
     case Setting::kConfirm:
       if (const auto on = ParseBoolean(value)) return *on ? 0 : 1;
       [[fallthrough]];
@@ -70,6 +98,8 @@ std::uint32_t Parse(const table::Actor& actor, Setting setting, std::string_view
 
 std::uint32_t DefaultOf(Setting setting) {
   if (setting == Setting::kCoordinator) return kNoSite;
+  if (setting == Setting::kLongWaitMs) return table::kDefaultLongWaitMs;
+  if (setting == Setting::kHistoryRows) return history::kDefaultRows;
   return setting == Setting::kMaxMb ? kMaxSideFileMb : 0;
 }
 
@@ -82,7 +112,10 @@ std::string Spell(const table::Actor& actor, Setting setting, std::uint32_t valu
     case Setting::kCoordinator:
       return std::string(value == kNoSite ? "auto" : lock::SiteName(actor, value));
     case Setting::kMaxMb:
+    case Setting::kHistoryRows:
       return Concat(value);
+    case Setting::kLongWaitMs:
+      return value == table::kNoWaitIsLong ? "-1" : Concat(value);
     default:
       return std::string(ToggleOf(setting).words.at(value));
   }
@@ -99,6 +132,10 @@ std::uint32_t Load(const GraphLatched& latched, Setting setting) {
       return settings.coordinator;
     case Setting::kMaxMb:
       return latched.header().max_mb;
+    case Setting::kLongWaitMs:
+      return latched.header().history.long_wait_ms;
+    case Setting::kHistoryRows:
+      return latched.header().history.rows;
     default:
       ReapDeadSetters(latched);
       return settings.*ToggleOf(setting).setter ? 1 : 0;
@@ -119,6 +156,13 @@ void Apply(table::Actor& actor, Setting setting, std::uint32_t value) {
       break;
     case Setting::kMaxMb:
       actor.header().max_mb = value;
+      break;
+    case Setting::kLongWaitMs:
+      actor.header().history.long_wait_ms = value;
+      break;
+    case Setting::kHistoryRows:
+      actor.header().history.rows = value;
+      if (value == 0) actor.header().history.cursor.offset = 0;
       break;
     default:
       actor.Set(settings.*ToggleOf(setting).setter,
@@ -148,7 +192,7 @@ void WriteSetting(Session& session, Setting setting, std::optional<std::string_v
     return RaiseTokenFloor(session, value ? ParseTokenFloor(*value) : 0);
   }
   std::optional<durable::Durable> durable;
-  if (setting <= Setting::kMaxMb) durable.emplace(session.space->database(), session.interrupted());
+  if (IsStored(setting)) durable.emplace(session.space->database(), session.interrupted());
   const std::uint32_t parsed = value ? Parse(session, setting, *value) : DefaultOf(setting);
   if (durable) {
     durable->PutSetting(KeyOf(setting), Spell(session, setting, parsed));
@@ -157,19 +201,20 @@ void WriteSetting(Session& session, Setting setting, std::optional<std::string_v
   UnderGraphLatch(session, [&](const GraphLatched& latched) {
     const bool changes = Load(latched, setting) != parsed;
     Apply(session, setting, parsed);
-    const bool back_to_default = setting > Setting::kMaxMb && parsed == 0;
+    const bool back_to_default = !IsStored(setting) && parsed == 0;
     if (changes &&
         (back_to_default || setting == Setting::kDeadlock || setting == Setting::kCoordinator)) {
       deadlock::RecheckEveryWait(latched);
     }
   });
+  if (setting == Setting::kHistoryRows && parsed == 0) session.space->history().Empty();
 }
 
 void RestoreSettings(table::Actor& actor, const durable::Durable& durable) {
   store::Statement rows = durable.Prepare("SELECT key, value FROM settings");
   while (rows.Step()) {
     const auto setting = ParseWord<Setting>(rows.Bytes(0), kSettingWords);
-    if (!setting || *setting > Setting::kMaxMb) continue;
+    if (!setting || !IsStored(*setting)) continue;
     try {
       Apply(actor, *setting, Parse(actor, *setting, rows.Bytes(1)));
     } catch (const Error&) {

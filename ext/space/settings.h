@@ -12,8 +12,8 @@
 
 namespace lockgraph::space {
 
-// Those up to kMaxMb are durable, and so is the last. The rest last while the connection that set
-// them does.
+// Those up to kMaxMb are durable, and so are those from kTokenFloor on. The rest last while the
+// connection that set them does.
 enum class Setting : std::uint8_t {
   kDeadlock,
   kVictim,
@@ -22,11 +22,13 @@ enum class Setting : std::uint8_t {
   kDetect,
   kDelivery,
   kConfirm,
-  kTokenFloor
+  kTokenFloor,
+  kLongWaitMs,
+  kHistoryRows
 };
-constexpr auto kSettingWords =
-    std::to_array<std::string_view>({"deadlock", "victim", "coordinator", "max_mb", "detect",
-                                     "delivery", "confirm", "token_floor"});
+constexpr auto kSettingWords = std::to_array<std::string_view>(
+    {"deadlock", "victim", "coordinator", "max_mb", "detect", "delivery", "confirm", "token_floor",
+     "long_wait_ms", "history_rows"});
 
 std::string ReadSetting(Session& session, Setting setting);
 // With no value, sets the default.

@@ -206,6 +206,7 @@ std::vector<std::pair<std::string, std::int64_t>> ReadStats(Session& session) {
       stats.emplace_back(table::kStatWords.at(index), header.stats.at(index));
     }
     messaging::AddMessageStats(latched, stats);
+    stats.emplace_back("history_dropped", header.history.dropped);
   });
   return stats;
 }

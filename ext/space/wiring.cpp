@@ -79,7 +79,10 @@ std::optional<bool> ExpireLease(const GraphLatched& latched, const Txn& txn) {
   if (!hosts::IsProxy(txn)) return std::nullopt;
   if (os::BootNs() < table::HostAt(latched, txn.remote.host).keep_until_ns) return false;
   if (OnOrphaned(latched, txn)) return true;
-  if (txn.request_count != 0) latched.Count(Stat::kLeasesLost);
+  if (txn.request_count != 0) {
+    NoteAbort(latched, txn, Cause::kLeaseLost, "lost its locks here, as its host fell silent");
+    latched.Count(Stat::kLeasesLost);
+  }
   RunCleanup(latched, txn, table::Cleanup::kEnd);
   return true;
 }

@@ -40,6 +40,19 @@ bool IsInterrupted(sqlite3* db) {
   return sqlite3_prepare_v2(db, " ", -1, &none, nullptr) == SQLITE_INTERRUPT;
 }
 
+std::string_view RunningStatement(sqlite3* db) {
+  // The newest comes first, and a statement that another one runs is normally newer than that.
+  sqlite3_stmt* running = nullptr;
+  for (sqlite3_stmt* each = nullptr; (each = sqlite3_next_stmt(db, each)) != nullptr;) {
+    // One that stands on a row is an open cursor, unless it is being stepped to its next row.
+    if (sqlite3_stmt_busy(each) != 0 && (running == nullptr || sqlite3_data_count(each) == 0)) {
+      running = each;
+    }
+  }
+  const char* sql = running != nullptr ? sqlite3_sql(running) : nullptr;
+  return sql != nullptr ? sql : "";
+}
+
 void FinalizeKept(sqlite3* db, sqlite3_stmt* statement) {
   sqlite3_stmt* found = sqlite3_next_stmt(db, nullptr);
   while (found != nullptr && found != statement) found = sqlite3_next_stmt(db, found);

@@ -32,6 +32,9 @@ void Execute(sqlite3* db, const std::string& sql, std::string_view doing);
 // Whether sqlite3_interrupt() has been called during the statement that is running.
 bool IsInterrupted(sqlite3* db);
 
+// The SQL of the statement that is being stepped, or empty. Good for as long as that step lasts.
+std::string_view RunningStatement(sqlite3* db);
+
 // Finalizes a statement that was kept between calls, unless that is done: some drivers finalize
 // every statement that they find before they close.
 void FinalizeKept(sqlite3* db, sqlite3_stmt* statement);

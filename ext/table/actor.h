@@ -6,6 +6,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "history/ring_file.h"
 #include "os/clock.h"
 #include "table/layout.h"
 #include "table/side_file.h"
@@ -137,6 +138,14 @@ class Actor {
 
   // Those that have yet to hear of something that this actor did.
   HostSet hosts_to_await = 0;
+
+  // Records for the history file, put off until the latches are free. See table/events.h.
+  std::vector<history::PlacedRecord> unwritten;
+  // The last request that it took out of waiters' way. That is who they were waiting for.
+  struct {
+    Ref<Resource> resource;
+    TxnId txn = 0;
+  } last_to_leave;
 
  private:
   bool TryEnter(const Latch& latch) const {

@@ -13,6 +13,9 @@ class GraphGuard {
  public:
   // For a fresh side file, which nobody else can reach yet.
   static GraphGuard BeforeOthersJoin(Actor& actor) { return GraphGuard(actor); }
+  // For code that runs with the latch or without, where it meets a request that waits. Only the
+  // latch's holder may touch one.
+  static GraphGuard ImpliedBy(Actor& actor, const Wait& /*wait*/) { return GraphGuard(actor); }
 
   GraphGuard& operator=(const GraphGuard&) = delete;
 

@@ -13,6 +13,7 @@
 
 #include "os/boot.h"
 #include "table/cluster.h"
+#include "table/history_state.h"
 #include "table/records.h"
 
 namespace lockgraph::table {
@@ -134,6 +135,13 @@ constexpr auto kStatWords =
     std::to_array<std::string_view>({"waits", "timeouts", "deadlocks", "phantoms", "reorders",
                                      "died", "wounded", "killed", "leases_lost", "reaped"});
 
+// Counts that a fresh layout takes over from the one before.
+struct Totals {
+  std::array<std::int64_t, kStatWords.size()> stats{};
+  std::int64_t requests = 0;
+  std::int64_t history_dropped = 0;
+};
+
 // The start of the file. It stays the same in every version.
 struct Signature {
   std::array<char, 12> magic{};
@@ -205,6 +213,10 @@ struct Header {
   // A blob on its way in or out.
   Blob scratch;
   Journal deadlocks;
+  HistoryState history;
+  Totals earlier;
+  // Also those of earlier layouts.
+  mutable WaitHistogram wait_times;
   Dining dining;
   Mailboxes mail;
   DetectorMemory searches;
@@ -219,8 +231,22 @@ struct Header {
   alignas(64) Cluster cluster;
 };
 
+// The counts of this layout of the side file, added to those of the earlier ones. In a file that
+// is in use it needs the graph latch and every partition's.
+inline Totals TotalsOf(const Header& header) {
+  Totals totals = header.earlier;
+  for (std::size_t index = 0; index < totals.stats.size(); ++index) {
+    totals.stats.at(index) += header.stats.at(index);
+  }
+  for (const Partition& partition : header.partitions) {
+    totals.requests += partition.requests - header.token_floor;
+  }
+  totals.history_dropped += header.history.dropped;
+  return totals;
+}
+
 constexpr std::uint32_t kSlotsOffset = 256 * 1024;
-constexpr std::uint32_t kSlotBytes = 2048;
+constexpr std::uint32_t kSlotBytes = 2560;
 constexpr std::uint32_t kPagesOffset = kSlotsOffset + kMaxConnections * kSlotBytes;
 // The file always reaches this far past its last page, so that reading a whole record at any
 // offset within the pages is safe, even where damage supplied the offset.

@@ -4,6 +4,7 @@
 
 #include "core/queue_rules.h"
 #include "os/failure_point.h"
+#include "table/events.h"
 #include "table/mirrors.h"
 #include "table/requests.h"
 #include "table/txns.h"
@@ -88,6 +89,7 @@ void Enqueue(Actor& actor, Request& request, const Request* before) {
   }
   auto& wait = New<Wait>(actor, header.arena);
   wait.request = actor.RefOf(request);
+  wait.since_ns = os::MonotonicNs();
   request.wait = actor.RefOf(wait);
   request.id = ++header.last_wait * kIdLanes + kPartitions;
   waiters.Insert(request, before);
@@ -98,7 +100,8 @@ void Enqueue(Actor& actor, Request& request, const Request* before) {
   os::FailurePoint("queue.enqueued");
 }
 
-void Dequeue(Actor& actor, const Request& request) {
+void Dequeue(Actor& actor, const Request& request, WaitEnd end) {
+  NoteWaitEnding(GraphGuard::ImpliedBy(actor, actor[request.wait]), request, end);
   const Resource& resource = actor[request.resource];
   const Txn& txn = actor[request.txn];
   const Wait& wait = actor[request.wait];
@@ -219,7 +222,7 @@ Answer AskHome(const GraphGuard& latched, const Txn& txn, const Key& key, Mode m
 void Grant(const GraphGuard& latched, const Request& request, Token token) {
   const Resource& resource = latched[request.resource];
   const Txn& txn = latched[request.txn];
-  Dequeue(latched, request);
+  Dequeue(latched, request, WaitEnd::kGranted);
   Holders(latched, resource).Append(request);
   if (!resource.waiters.empty()) MarkAsBlocker(latched, request);
   // Logged, or a grant that is undone and made again would take two tokens for one request.
@@ -263,6 +266,8 @@ const Request& RestoreHold(Actor& actor, const Txn& txn, const Key& key, const P
   request.count = grant.count;
   request.token = grant.token;
   request.since_us = grant.since_us;
+  // The totals counted it when it was first asked for.
+  actor.Add(actor.header().earlier.requests, -1);
   Holders(actor, resource).Append(request);
   actor.Commit();
   return request;
@@ -274,7 +279,7 @@ const Resource* RemoveRequest(Actor& actor, const Request& request) {
   const Partition& partition = PartitionOf(actor.header(), resource);
   const bool waited = static_cast<bool>(request.wait);
   if (waited) [[unlikely]] {
-    Dequeue(actor, request);
+    Dequeue(actor, request, WaitEnd::kLeft);
   } else {
     Holders(actor, resource).Remove(request);
   }
@@ -285,7 +290,9 @@ const Resource* RemoveRequest(Actor& actor, const Request& request) {
   UnlinkFromTxn(actor, txn, request);
   Delete(actor, partition.arena, request);
   const bool contended = !resource.waiters.empty();
-  if (!contended && resource.holders.empty()) {
+  if (contended) {
+    actor.last_to_leave = {actor.RefOf(resource), txn.id};
+  } else if (resource.holders.empty()) {
     ResourcesOf(actor, partition).Remove(resource);
     Delete(actor, partition.arena, resource, resource.name().size());
   }
@@ -341,21 +348,6 @@ void ReorderWaiters(const GraphGuard& latched, const Resource& resource,
   latched.Count(Stat::kReorders);
   latched.Commit();
   GrantWaiters(latched, resource);
-}
-
-const Request* FirstBlocker(Actor& actor, const Resource& resource, const Txn& txn, Mode mode,
-                            const Request* waiter) {
-  const auto blocks = [&](const Request& other) {
-    return other.txn != actor.RefOf(txn) && Conflicts(mode, other.mode());
-  };
-  for (const Request& hold : Holders(actor, resource)) {
-    if (blocks(hold)) return &hold;
-  }
-  for (const Request& ahead : Waiters(actor, resource)) {
-    if (&ahead == waiter) break;
-    if (blocks(ahead)) return &ahead;
-  }
-  return nullptr;
 }
 
 QueueEntry CopyEntry(Actor& actor, const Request& request) {

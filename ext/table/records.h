@@ -55,9 +55,13 @@ struct ShortText {
   [[nodiscard]] std::string_view view() const {
     return {bytes.data(), std::min<std::size_t>(size, kCapacity)};
   }
+  // Cuts a longer text.
+  void Assign(std::string_view text) {
+    size = static_cast<std::uint32_t>(text.copy(bytes.data(), kCapacity));
+  }
   static ShortText Of(std::string_view text) {
     ShortText result;
-    result.size = static_cast<std::uint32_t>(text.copy(result.bytes.data(), kCapacity));
+    result.Assign(text);
     return result;
   }
 };
@@ -160,6 +164,10 @@ struct Wait {
   // A blocking call's request is not granted after this time, as its process may be stopped. 0
   // where there is no such time.
   mutable std::int64_t deadline_ns = 0;
+  std::int64_t since_ns = 0;
+  // Once it is long: how much of it the history has, and its id there unless it was dropped.
+  mutable std::int64_t noted_ns = 0;
+  mutable std::int64_t event = 0;
 };
 
 // One transaction's holds, or its wait, in one mode and scope. Guarded as its resource is, except
@@ -327,6 +335,8 @@ struct alignas(64) Slot {
   std::int32_t pid = 0;
   ShortText<60> program;
   Label label;
+  // The SQL in which it last began to wait, without bound values.
+  mutable ShortText<508> statement;
 
   // The old values of the step that the connection is in the middle of.
   mutable std::array<UndoEntry, 84> undo;

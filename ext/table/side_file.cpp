@@ -196,6 +196,14 @@ void SideFile::LayOut() {
   fresh->max_mb = kMaxSideFileMb;
   fresh->last_txn = (os::RandomBits() << kSerialBits) | last_serial;
   fresh->sites[kLocalSite] = {.state = SiteState::kUp, .name = Label::Of("local")};
+  if (old) {
+    fresh->earlier = TotalsOf(*old);
+    fresh->wait_times = old->wait_times;
+    // After a reboot, the history file may be newer than what the disk had of the header.
+    if (!boot_id.text.empty() && boot_id.text == old->boot_id.view()) {
+      fresh->history.cursor = old->history.cursor;
+    }
+  }
   fresh->signature = kSignature;
 }
 

@@ -25,6 +25,7 @@ std::span<const Function> SwitchFunctions();
 
 std::span<const Table> LockTables();
 std::span<const Table> GraphTables();
+std::span<const Table> HistoryTables();
 std::span<const Table> CompanionTables();
 std::span<const Table> ConfigTables();
 std::span<const Table> SiteTables();
@@ -53,6 +54,7 @@ inline constexpr std::array kFunctionGroups = {
 inline constexpr std::array kTableGroups = {
     LockTables,
     GraphTables,
+    HistoryTables,
     CompanionTables,
     ConfigTables,
     SiteTables,

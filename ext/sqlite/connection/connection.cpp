@@ -26,8 +26,13 @@ std::shared_ptr<lock::Space> Connection::OpenSpace(const std::string& database_p
 
 void Connection::JoinSpace(std::int64_t latch_timeout_ns) {
   session_.reset();
-  session_ = std::make_unique<lock::JoinedSession>(OpenSpace(space_path_), Interruption(),
-                                                   latch_timeout_ns);
+  StartSession(OpenSpace(space_path_), latch_timeout_ns);
+}
+
+void Connection::StartSession(std::shared_ptr<lock::Space> space, std::int64_t latch_timeout_ns) {
+  session_ =
+      std::make_unique<lock::JoinedSession>(std::move(space), Interruption(), latch_timeout_ns);
+  session_->running_statement = [db = db_] { return store::RunningStatement(db); };
 }
 
 void Connection::UseSpace(const std::string& database_path) {
@@ -35,7 +40,7 @@ void Connection::UseSpace(const std::string& database_path) {
   std::shared_ptr<lock::Space> space = OpenSpace(database_path);
   std::string real_path = database_path.empty() ? "" : space->database().value().real_path;
   if (!HasJoined()) {
-    session_ = std::make_unique<lock::JoinedSession>(std::move(space), Interruption());
+    StartSession(std::move(space), table::kLatchTimeoutNs);
   } else if (space != session_->space) {
     session_ = space::MoveSession(session(), std::move(space));
   }

@@ -83,6 +83,7 @@ class Connection {
   [[nodiscard]] table::Interrupted Interruption() const;
   [[nodiscard]] std::shared_ptr<lock::Space> OpenSpace(const std::string& database_path) const;
   void JoinSpace(std::int64_t latch_timeout_ns);
+  void StartSession(std::shared_ptr<lock::Space> space, std::int64_t latch_timeout_ns);
 
   sqlite3* db_;
   // The database that lock_use_space() has named, if any.

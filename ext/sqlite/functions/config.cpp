@@ -18,7 +18,7 @@ constexpr auto kOwnSettingWords = std::to_array<std::string_view>(
 Cell ReadShared(Connection& connection, Setting setting) {
   std::string value = space::ReadSetting(connection.session(), setting);
   if (setting == Setting::kMaxMb || setting == Setting::kConfirm ||
-      setting == Setting::kTokenFloor) {
+      setting >= Setting::kTokenFloor) {
     return *ParseInteger(value);
   }
   return value;

@@ -26,6 +26,7 @@ class QueuedFile final : public FileWatch {
 
   [[nodiscard]] const std::string& schema() const { return schema_; }
   [[nodiscard]] const std::string& read_name() const { return read_name_; }
+  [[nodiscard]] std::string_view write_name() const { return turn_.name(); }
   [[nodiscard]] std::uint64_t bits_if_read() const { return is_reading_ ? bits_ : 0; }
   [[nodiscard]] bool has_parked_turn() const { return turn_.parked(); }
   [[nodiscard]] bool is_checkpointing() const { return IsCheckpointing(); }

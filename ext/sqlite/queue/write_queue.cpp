@@ -9,9 +9,11 @@
 #include "lock/reaper.h"
 #include "lock/session.h"
 #include "os/futex.h"
+#include "space/lasting_history.h"
 #include "sqlite/queue/queued_file.h"
 #include "sqlite/transaction/transaction.h"
 #include "store/database.h"
+#include "table/events.h"
 
 namespace lockgraph::sqlite {
 namespace {
@@ -184,7 +186,10 @@ bool WriteQueue::OnBusy(int tries) noexcept {
   } catch (...) {
     // SQLite can only say "database is locked".
   }
+  const std::int64_t before_ns = waited_ns_;
   waited_ns_ += os::MonotonicNs() - began_ns;
+  const bool timed_out = !retries && !obstacle.aborted && left_ns <= 0 && timeout_ns > 0;
+  if (obstacle.file != nullptr) NoteForHistory(obstacle, before_ns, timed_out);
   is_last_try_ = retries && waited_ns_ >= timeout_ns;
   if (!retries) {
     NoteWaitEnded();
@@ -199,6 +204,24 @@ bool WriteQueue::OnBusy(int tries) noexcept {
   }
   in_handler_ = false;
   return retries;
+}
+
+// A long wait in the queue is noted there, but one for SQLite's own lock is seen only here.
+void WriteQueue::NoteForHistory(const Obstacle& obstacle, std::int64_t before_ns,
+                                bool timed_out) noexcept {
+  const bool for_readers = obstacle.lock == FileLock::kExclusive;
+  if (!timed_out && !for_readers && !awaits_outsider_) return;
+  connection_.IfJoined([&](Session& session) {
+    const bool became_long = IsLongWait(session.header(), waited_ns_) &&
+                             (before_ns == 0 || !IsLongWait(session.header(), before_ns));
+    if (!timed_out && !became_long) return;
+    const QueuedFile& file = *obstacle.file;
+    space::NoteFileLockWait(
+        session, timed_out ? EventKind::kTimeout : EventKind::kLongWait,
+        obstacle.lock == FileLock::kWrite ? file.write_name() : file.read_name(), waited_ns_,
+        for_readers ? "readers had the database open"
+                    : "a process outside the write queue had SQLite's lock");
+  });
 }
 
 bool WriteQueue::Await(const Obstacle& obstacle, std::int64_t left_ns) {

@@ -69,6 +69,7 @@ class WriteQueue {
   bool AwaitOutsider(QueuedFile& file, std::int64_t left_ns);
   bool Nap(std::int64_t left_ns);
   void NoteOutsider(bool awaited) noexcept;
+  void NoteForHistory(const Obstacle& obstacle, std::int64_t before_ns, bool timed_out) noexcept;
   void NoteWaitEnded() noexcept;
 
   Connection& connection_;

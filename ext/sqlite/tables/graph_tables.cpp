@@ -53,7 +53,7 @@ Cell StepAsJson(const deadlock::PathStep& step) {
                      {"name", step.name}});
 }
 
-std::unique_ptr<Rows> ReadHistory(const Scan& scan) {
+std::unique_ptr<Rows> ReadDeadlockRows(const Scan& scan) {
   Session& session = scan.connection.session();
   std::vector<std::vector<Cell>> rows;
   for (const deadlock::Deadlock& each : UnderGraphLatch(session, [&](const GraphLatched& latched) {
@@ -82,7 +82,7 @@ constexpr auto kGraphTables = std::to_array<Table>({
     {"lock_deadlocks",
      "id INTEGER, at TEXT, method TEXT, victim TEXT, path TEXT, messages INTEGER, "
      "latency_us INTEGER, phantom INTEGER",
-     ReadHistory},
+     ReadDeadlockRows},
 });
 
 }  // namespace

@@ -81,9 +81,10 @@ std::vector<const Table*> ChooseTables(Call& call) {
     }
   }
   if (call.IsNull(0)) {
-    // These wait for other hosts.
+    // The first wait for other hosts, and the other can be megabytes long.
     std::erase_if(all, [](const Table* table) {
-      return std::string_view(table->name).starts_with("lock_cluster_");
+      const std::string_view name = table->name;
+      return name.starts_with("lock_cluster_") || name == "lock_history";
     });
     return all;
   }
