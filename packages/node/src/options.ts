@@ -9,6 +9,8 @@ export type Mode = "IS" | "IX" | "S" | "U" | "SIX" | "X" | "shared" | "update" |
 export interface LockOptions {
   /** The default is `X`. */
   mode?: Mode | undefined;
+  /** In place of a mode: takes one permit of a semaphore that has this many. */
+  permits?: number | undefined;
   /** How long to wait; negative or Infinity for ever. The default is the connection's setting. */
   timeoutMs?: number | undefined;
   /** The default is `local`. */
@@ -19,16 +21,27 @@ export interface LockOptions {
   detached?: boolean | undefined;
 }
 
-const OPTIONS = ["mode", "timeoutMs", "site", "signal", "detached"];
+const MOST_PERMITS = 65_000;
+const OPTIONS = ["mode", "permits", "timeoutMs", "site", "signal", "detached"];
 
 /** One lock in one mode. */
 export interface Wanted {
   readonly name: Name;
   readonly site: string;
   readonly mode: string;
+  /** -1 for a permit, which limits work and guards no rows, so no transaction keeps it. */
   readonly strength: number;
   /** Equal for the spellings of one name at one site. */
   readonly key: string;
+}
+
+function modeOf({ mode, permits }: LockOptions): string {
+  if (permits === undefined) return String(mode ?? "X");
+  if (mode !== undefined) throw new LockError("invalid", "give mode or permits, not both");
+  if (!Number.isInteger(permits) || permits < 1 || permits > MOST_PERMITS) {
+    throw new LockError("invalid", `permits must be a whole number from 1 to ${MOST_PERMITS}`);
+  }
+  return `permit/${permits}`;
 }
 
 export function parse(name: Name, options: LockOptions): Wanted {
@@ -49,15 +62,14 @@ export function parse(name: Name, options: LockOptions): Wanted {
     throw new LockError("invalid", "the name must be a string, a number or a Uint8Array");
   }
   const bytes = isBytes ? Buffer.from(name) : Buffer.from(String(name));
-  const mode = String(options.mode ?? "X");
+  const mode = modeOf(options);
   const site = options.site ?? "local";
   return {
     // A copy, as the caller may reuse its buffer during the wait.
     name: isBytes ? bytes : name,
     site,
     mode,
-    // The extension refuses any other mode.
-    strength: STRENGTHS[mode.trim().toLowerCase() as keyof typeof STRENGTHS],
+    strength: STRENGTHS[mode.trim().toLowerCase() as keyof typeof STRENGTHS] ?? -1,
     key: `${bytes.toString("hex")} ${site}`,
   };
 }
