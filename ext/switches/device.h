@@ -17,6 +17,7 @@ using Seq = std::int64_t;
 constexpr int kMaxChannels = 32;
 constexpr std::size_t kMaxCommands = 16;
 constexpr std::size_t kMaxInterlocks = 64;
+constexpr int kMaxEchoes = 127;
 constexpr std::int64_t kMaxSettingMs = 2'000'000'000;
 constexpr std::int64_t kMillisecondUs = 1000;
 
@@ -44,8 +45,12 @@ struct Command {
   // It was sent and may yet reach the device, whatever its state.
   bool unanswered = false;
   std::int64_t queued_us = 0;
-  // The last time that it was handed out. Kept only while it is unanswered.
+  // The last time that it was handed out. Kept only while it is unanswered or has echoes.
   std::int64_t sent_us = 0;
+  // The channels that it is meant to change, less those that have answered.
+  Mask awaited = 0;
+  // How often it was repeated, less the answers after the first.
+  int echoes = 0;
 
   bool operator==(const Command&) const = default;
 };
@@ -61,16 +66,38 @@ struct Strays {
   bool operator==(const Strays&) const = default;
 };
 
+// An interlocked channel that has been off for less than the pause.
+struct Rest {
+  int channel = 0;
+  std::int64_t since_us = 0;
+
+  bool operator==(const Rest&) const = default;
+};
+
 struct Device {
   std::string name;
   int channels = 0;
   std::optional<Mask> reported;
+  // Channels that no report has named yet, where others have been. They are 0 in `reported`.
+  Mask unreported = 0;
+  // Channels with no report since the device was out of touch.
+  Mask stale = 0;
+  bool offline = false;
 
   std::int64_t ttl_ms = 30'000;
   std::int64_t gap_ms = 0;
   std::int64_t retry_ms = 1000;
   // In each group at most one channel is on.
   std::vector<Mask> interlocks;
+  std::int64_t interlock_pause_ms = 0;
+  // 1 where a command touches only the channels that it is meant to change.
+  std::int64_t per_channel = 0;
+
+  // Interlocked channels that may be on. Kept only where partners wait for each other.
+  Mask running = 0;
+  std::vector<Rest> rests;
+  // Channels that were pulsed and not turned on since. An intent to turn one on is a pulse.
+  Mask momentary = 0;
 
   // At most one for each channel.
   std::vector<Intent> intents;
@@ -92,6 +119,9 @@ struct Device {
   // The moment that all this describes.
   std::int64_t now_us = 0;
 
+  [[nodiscard]] Mask Known() const { return reported ? AllOf(channels) & ~unreported : 0; }
+  // The channels whose last report can still be relied on.
+  [[nodiscard]] Mask Fresh() const { return Known() & ~stale; }
   bool operator==(const Device&) const = default;
 };
 

@@ -40,7 +40,7 @@ class ProgressWriter {
 
  private:
   static constexpr std::size_t kMostNumbers =
-      13 + kMaxInterlocks + 4UL * kMaxChannels + 6 * kMaxCommands;
+      21 + kMaxInterlocks + 6UL * kMaxChannels + 8 * kMaxCommands;
   static constexpr std::size_t kLongestNumber = 10;
 
   std::int64_t now_us_;
@@ -78,6 +78,7 @@ class ProgressReader {
     items.resize(count);
   }
 
+  [[nodiscard]] bool HasMore() const { return !rest_.empty(); }
   [[nodiscard]] bool EndedWell() const { return sound_ && rest_.empty(); }
 
  private:
@@ -99,7 +100,7 @@ class ProgressReader {
 };
 
 template <typename Stream, typename AnyDevice>
-void Traverse(Stream& stream, AnyDevice& device) {
+void TraverseVersion1(Stream& stream, AnyDevice& device) {
   const Mask all = AllOf(device.channels);
   stream.Number(device.sent_seq, device.last_seq);
   stream.Number(device.answered_seq, device.sent_seq);
@@ -135,23 +136,64 @@ void Traverse(Stream& stream, AnyDevice& device) {
   stream.Time(device.strays.sent_us);
 }
 
+template <typename Stream, typename AnyDevice>
+void TraverseVersion2(Stream& stream, AnyDevice& device) {
+  const Mask all = AllOf(device.channels);
+  stream.Number(device.offline, 1);
+  stream.Number(device.per_channel, 1);
+  stream.Number(device.interlock_pause_ms, kMaxSettingMs);
+  stream.Number(device.unreported, all);
+  stream.Number(device.stale, all);
+  stream.Number(device.momentary, all);
+  stream.Number(device.running, all);
+
+  stream.Count(device.rests, kMaxChannels);
+  for (auto& rest : device.rests) {
+    stream.Number(rest.channel, device.channels);
+    stream.Time(rest.since_us);
+  }
+
+  for (auto& command : device.commands) {
+    stream.Number(command.echoes, kMaxEchoes);
+    if (command.unanswered) {
+      stream.Number(command.awaited, all);
+    } else if (command.echoes != 0) {
+      stream.Time(command.sent_us);
+    }
+  }
+}
+
+// Whether each is for a channel, and no two for the same.
+template <typename Item>
+bool HaveOwnChannels(const std::vector<Item>& items) {
+  Mask seen = 0;
+  for (const Item& item : items) {
+    if (item.channel == 0 || (seen & BitOf(item.channel)) != 0) return false;
+    seen |= BitOf(item.channel);
+  }
+  return true;
+}
+
 }  // namespace
 
 std::string EncodeProgress(const Device& device) {
   ProgressWriter writer(device);
-  Traverse(writer, device);
+  TraverseVersion1(writer, device);
+  TraverseVersion2(writer, device);
   return writer.bytes();
 }
 
 bool DecodeProgress(std::string_view bytes, Device& device) {
   ProgressReader reader(device, bytes);
-  Traverse(reader, device);
-  Mask intended = 0;
-  for (const Intent& intent : device.intents) {
-    if (intent.channel == 0 || (intended & BitOf(intent.channel)) != 0) return false;
-    intended |= BitOf(intent.channel);
+  TraverseVersion1(reader, device);
+  if (reader.HasMore()) {
+    TraverseVersion2(reader, device);
+  } else {
+    for (Command& command : device.commands) {
+      if (command.unanswered) command.awaited = AllOf(device.channels);
+    }
   }
-  return reader.EndedWell() && (device.reported || intended == 0);
+  return reader.EndedWell() && HaveOwnChannels(device.intents) && HaveOwnChannels(device.rests);
 }
 
 }  // namespace lockgraph::switches

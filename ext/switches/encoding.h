@@ -1,7 +1,7 @@
 #pragma once
 
 // The column `progress` of a stored device. docs/switches.md defines it, and it must never change
-// without a new version.
+// without a new version. Version 2 only adds to the end, so a row of version 1 is read as it is.
 
 #include <string>
 #include <string_view>

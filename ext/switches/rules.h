@@ -25,15 +25,22 @@ enum class Status : std::uint8_t { kConfirmed, kPending, kExpired, kUnknown };
 // Lets time pass. Where the clock was set back, none passes.
 void Advance(Device& device, std::int64_t now_us);
 
-// Records the intents and queues a command. Raises `unknown_state` or `interlock`.
+// These record intents and queue a command. They raise `unknown_state` or `interlock`.
 void Set(Device& device, Wish wish);
+void Toggle(Device& device, int channel);
+// Returns false where a pulse of that channel is waiting already.
+bool Pulse(Device& device, int channel);
 
 // The command to send now, which is then in flight.
 std::optional<Command> TakeDue(Device& device);
 
-// Returns false for a report that is older than one already seen. Raises `invalid` for a seq that
-// was never sent.
+// Returns false for a report that is older than one already seen.
 bool Report(Device& device, Mask mask, std::optional<Seq> seq);
+// A report of only some channels.
+void ReportChannels(Device& device, Mask channels, Mask mask);
+// Takes from `mask` the channels that have never been reported.
+void AssumeState(Device& device, Mask mask);
+void SetOnline(Device& device, bool is_online);
 
 // Raises `interlock` where standing intents already break one of the groups.
 void SetInterlocks(Device& device, std::vector<Mask> groups);
@@ -41,8 +48,10 @@ void SetInterlocks(Device& device, std::vector<Mask> groups);
 // Brings the queued command and its due time in line with the rest, as after a changed setting.
 void Plan(Device& device);
 
-// The last report under all standing intents. 0 where the state is unknown.
+// The last report under all standing intents. 0 for the channels that have neither.
 Mask Desired(const Device& device);
+// The channels that have either.
+Mask Decided(const Device& device);
 Status StatusOf(const Device& device, int channel);
 
 }  // namespace lockgraph::switches

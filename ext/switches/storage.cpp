@@ -129,6 +129,8 @@ std::string Storage::TextOf(Query query) {
       return update + ", due_us = ?10 WHERE id = ?1";
     case kRaiseFloor:
       return "UPDATE main.lockgraph_switch_format SET seq_floor = ?1 WHERE seq_floor < ?1";
+    case kRaiseVersion:
+      return "UPDATE main.lockgraph_switch_format SET version = ?";
     default:
       return "DELETE FROM main.lockgraph_switch_devices WHERE id = ?";
   }
@@ -164,20 +166,19 @@ bool Storage::HasTables() {
 }
 
 bool Storage::Open(bool to_write) {
-  std::int64_t version = 0;
   try {
     if (to_write) Run(kLock);
     const Running row(*this, kVersion);
     if (!row->Step()) Fail(Cause::kIo, "lockgraph_switch_format has lost its row");
-    version = row->Integer(0);
+    version_ = row->Integer(0);
     seq_floor_ = row->Integer(1);
   } catch (const Error& error) {
     if (error.cause() != Cause::kIo || HasTables()) throw;
     return false;
   }
-  if (version != kFormatVersion) {
-    Fail(Cause::kIo, "the switch tables have version ", version, ", and this lockgraph knows only ",
-         kFormatVersion, "; load a newer one");
+  if (version_ < 1 || version_ > kFormatVersion) {
+    Fail(Cause::kIo, "the switch tables have version ", version_,
+         ", and this lockgraph knows up to ", kFormatVersion, "; load a newer one");
   }
   return true;
 }
@@ -191,6 +192,7 @@ void Storage::Create() {
       db_,
       Concat(kSchema, "INSERT INTO main.lockgraph_switch_format VALUES (", kFormatVersion, ", 0)"),
       "cannot make the switch tables");
+  version_ = kFormatVersion;
   seq_floor_ = 0;
 }
 
@@ -203,6 +205,9 @@ void Storage::Write(Query query, std::int64_t id, const Device& device) {
   if (device.last_seq < 0 || device.last_seq > kMaxSeq) {
     Fail(Cause::kLimit, Quote(device.name), " has run out of numbers for its commands");
   }
+  // An earlier release would take the new row for a damaged one.
+  if (version_ != kFormatVersion) Run(kRaiseVersion, kFormatVersion);
+  version_ = kFormatVersion;
   const std::string progress = EncodeProgress(device);
   const Running write(*this, query);
   write->With(id, device.name, device.channels, nullptr, device.ttl_ms, device.gap_ms,

@@ -12,7 +12,7 @@
 
 namespace lockgraph::switches {
 
-constexpr std::int64_t kFormatVersion = 1;
+constexpr std::int64_t kFormatVersion = 2;
 
 struct StoredDevice {
   std::int64_t id = 0;
@@ -63,6 +63,7 @@ class Storage {
     kSave,
     kSaveWithDue,
     kRaiseFloor,
+    kRaiseVersion,
     kDelete,
     kQueries,
   };
@@ -80,6 +81,7 @@ class Storage {
   sqlite3* db_;
   std::array<std::optional<store::Statement>, kQueries> statements_;
   bool running_ = false;
+  std::int64_t version_ = 0;
   std::int64_t seq_floor_ = 0;
 };
 

@@ -112,7 +112,76 @@ TEST_F(Rules, AClockThatIsSetBackDelaysNothing) {
   EXPECT_EQ(StatusOf(hall_, 1), Status::kExpired);
 }
 
+TEST_F(Rules, ThePauseCountsFromTheReportOfOffAndHoldsUpNoLamp) {
+  hall_.interlock_pause_ms = 500;
+  SetInterlocks(hall_, {0b11});
+  Hear(0b01);
+  Turn(2, true);
+  EXPECT_EQ(Sent(), 0U);
+  At(900);
+  Hear(0);
+  Turn(3, true);
+  EXPECT_EQ(Sent(), 0b100U);
+  Hear(0b100);
+  At(1399);
+  EXPECT_EQ(Sent(), std::nullopt);
+  EXPECT_EQ(hall_.due_us, 1400 * kMillisecondUs);
+  At(1400);
+  EXPECT_EQ(Sent(), 0b110U);
+}
+
+TEST_F(Rules, AMotorThatWasStoppedAtTheWallRestsToo) {
+  hall_.interlock_pause_ms = 500;
+  SetInterlocks(hall_, {0b11});
+  Hear(0b01);
+  Hear(0);
+  Turn(1, true);
+  EXPECT_EQ(Desired(hall_), 0b01U);
+  EXPECT_EQ(hall_.commands.back().mask, 0b01U) << "the same way needs no pause";
+  Turn(2, true);
+  Hear(Sent().value());
+  At(499);
+  EXPECT_EQ(Sent(), std::nullopt);
+  At(500);
+  EXPECT_EQ(Sent(), 0b10U);
+}
+
+TEST_F(Rules, AMotorThatIsOnlyRememberedAsRunningIsNotStartedByALampsCommand) {
+  hall_.interlock_pause_ms = 500;
+  SetInterlocks(hall_, {0b11});
+  Hear(0b01);
+  SetOnline(hall_, true);
+  Turn(3, true);
+  EXPECT_EQ(Sent(), 0b100U);
+}
+
+TEST_F(Rules, WhatLooksLikeALateEchoNeverRestartsAMotor) {
+  SetInterlocks(hall_, {0b11});
+  Turn(3, true);
+  Sent();
+  At(1000);
+  Hear(Sent().value());
+  Turn(1, true);
+  Hear(Sent().value());
+  Hear(0b100);
+  At(5000);
+  EXPECT_EQ(Sent(), std::nullopt);
+}
+
+TEST_F(Rules, AnEchoThatNeverComesIsNotAwaitedForEver) {
+  Turn(1, true);
+  Sent();
+  At(1000);
+  Hear(Sent().value());
+  Turn(2, true);
+  Hear(Sent().value());
+  At(31'000);
+  Hear(0b01);
+  EXPECT_EQ(Desired(hall_), 0b01U);
+}
+
 TEST_F(Rules, AStoredFormThatIsCutShortIsRefusedAndNoChangedByteBreaksTheRules) {
+  hall_.interlock_pause_ms = 5000;
   SetInterlocks(hall_, {0b1100});
   for (int second = 0; second < 20; ++second) {
     At(second * 1000L);
@@ -120,9 +189,10 @@ TEST_F(Rules, AStoredFormThatIsCutShortIsRefusedAndNoChangedByteBreaksTheRules) 
     Sent();
   }
   const std::string bytes = EncodeProgress(hall_);
+  int whole_prefixes = 0;
   for (std::size_t index = 0; index < bytes.size(); ++index) {
     Device loaded = hall_;
-    EXPECT_FALSE(DecodeProgress(bytes.substr(0, index), loaded));
+    whole_prefixes += DecodeProgress(bytes.substr(0, index), loaded) ? 1 : 0;
     for (const char byte : {'\0', '\1', '\3', '\x7f', '\xff'}) {
       std::string damaged = bytes;
       damaged[index] = byte;
@@ -132,6 +202,7 @@ TEST_F(Rules, AStoredFormThatIsCutShortIsRefusedAndNoChangedByteBreaksTheRules) 
       EXPECT_LE(loaded.commands.size(), kMaxCommands);
     }
   }
+  EXPECT_EQ(whole_prefixes, 1) << "only where version 1 ends";
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include "sqlite/binding/json.h"
 #include "sqlite/switches/access.h"
 #include "sqlite/switches/input.h"
+#include "switches/encoding.h"
 
 namespace lockgraph::sqlite {
 namespace {
@@ -32,8 +33,9 @@ void SwitchAdd(Call& call) {
       Fail(Cause::kInvalid, Quote(device.name), " already has ", known->device.channels,
            " channels; call switch_remove(device) to start afresh");
     }
-    if (known->device.reported || !device.reported) return;
-    known->device.reported = device.reported;
+    if (known->device.Known() == device.Known() || !device.reported) return;
+    Advance(known->device, device.now_us);
+    AssumeState(known->device, *device.reported);
     tables.Save(*known);
   });
   call.Return(known ? 0 : 1);
@@ -69,43 +71,109 @@ void SwitchSet(Call& call) {
 
 void SwitchToggle(Call& call) {
   ChangeDevice(call, [&](Device& device) -> std::int64_t {
-    const int channel = ReadChannel(call.Bytes(1), device);
-    Set(device, switches::WishFor(channel, (Desired(device) & switches::BitOf(channel)) == 0));
+    Toggle(device, ReadChannel(call.Bytes(1), device));
     return Desired(device);
   });
+}
+
+void SwitchPulse(Call& call) {
+  ChangeDevice(call, [&](Device& device) -> std::int64_t {
+    return Pulse(device, ReadChannel(call.Bytes(1), device)) ? 1 : 0;
+  });
+}
+
+bool IsBestEffort(Call& call) {
+  constexpr auto kModes = std::to_array<std::string_view>({"all-or-nothing", "best-effort"});
+  const auto mode = ParseWord<std::size_t>(call.Bytes(1).value_or(kModes[0]), kModes);
+  if (!mode) call.Refuse(1, Concat("must be ", ListWords(kModes)));
+  return *mode == 1;
+}
+
+// As opposed to a failure of the database.
+bool IsRefusal(const Error& error) {
+  return error.cause() == Cause::kInvalid || error.cause() == Cause::kUnknownState ||
+         error.cause() == Cause::kInterlock;
 }
 
 void SwitchScene(Call& call) {
   if (call.IsNull(0)) call.Refuse(0, "must be a JSON object");
   const Scene scene = ReadScene(call.Bytes(0).value_or(""));
-  std::string masks;
+  const bool best_effort = IsBestEffort(call);
+  std::string results;
   WriteSwitches(call.connection(), Writes::kSeveralRows, [&](SwitchTables& tables) {
     // Nothing is written until the whole scene is known to be good.
     std::vector<StoredDevice> changed;
     for (const auto& [name, entries] : scene) {
-      StoredDevice stored = tables.Current(name);
-      Set(stored.device, ReadWish(entries, stored.device));
-      masks += Concat(masks.empty() ? "" : ",", ToJson(name).text, ":", Desired(stored.device));
-      changed.push_back(std::move(stored));
+      results += Concat(results.empty() ? "" : ",", ToJson(name).text, ":");
+      try {
+        StoredDevice stored = tables.Current(name);
+        Set(stored.device, ReadWish(entries, stored.device));
+        Append(results, Desired(stored.device));
+        changed.push_back(std::move(stored));
+      } catch (const Error& error) {
+        if (!best_effort || !IsRefusal(error)) throw;
+        results += JsonObject({{"error", std::string(Word(error.cause()))},
+                               {"message", std::string(error.detail())}})
+                       .text;
+      }
     }
     for (const StoredDevice& stored : changed) tables.Save(stored);
   });
-  call.Return(Json{Concat("{", masks, "}")});
+  call.Return(Json{Concat("{", results, "}")});
 }
 
-void SwitchReport(Call& call) {
+// For what a device says. Returns to the caller whether `hear` took it in.
+template <typename Hear>
+void HearDevice(Call& call, Hear&& hear) {
   const std::string_view name = DeviceName(call);
-  const auto seq = call.IsNull(2) ? std::nullopt : std::optional(call.Integer(2));
-  if (seq.value_or(0) < 0) call.Refuse(2, "must not be negative");
   bool taken = false;
   WriteSwitches(call.connection(), Writes::kOneRow, [&](SwitchTables& tables) {
     StoredDevice stored = tables.Current(name);
     const Device before = stored.device;
-    taken = Report(stored.device, ReadMask(call.Bytes(1), stored.device), seq);
+    taken = hear(stored.device);
     // Devices repeat themselves, which need not wear the disk.
     if (stored.device != before) tables.Save(stored);
   });
   call.Return(taken ? 1 : 0);
+}
+
+void SwitchReport(Call& call) {
+  // Commands are numbered on from a device's seq, so it has to leave room.
+  constexpr switches::Seq kMostSeq = switches::kMaxSeq / 2;
+  const auto seq = call.IsNull(2) ? std::nullopt : std::optional(call.Integer(2));
+  if (seq.value_or(0) < 0) call.Refuse(2, "must not be negative");
+  HearDevice(call, [&](Device& device) {
+    if (seq > std::max(kMostSeq, device.sent_seq)) {
+      call.Refuse(2, Concat("must be at most ", kMostSeq));
+    }
+    return Report(device, ReadMask(call.Bytes(1), device), seq);
+  });
+}
+
+void SwitchReportChannel(Call& call) {
+  HearDevice(call, [&](Device& device) {
+    const switches::Mask bit = switches::BitOf(ReadChannel(call.Bytes(1), device));
+    ReportChannels(device, bit, ReadIsOn(call.Bytes(2), device) ? bit : 0);
+    return true;
+  });
+}
+
+void SwitchOnline(Call& call) {
+  HearDevice(call, [&](Device& device) {
+    SetOnline(device, ReadYesOrNo("is_online", call.Bytes(1), device));
+    return true;
+  });
+}
+
+Json DescribeCommand(const Device& device, const switches::Command& command) {
+  Json json = JsonObject({{"device", device.name},
+                          {"seq", command.seq},
+                          {"mask", std::int64_t{command.mask}},
+                          {"changed", std::int64_t{command.awaited}}});
+  if (const switches::Mask pulse = command.mask & device.momentary) {
+    json.text.insert(json.text.size() - 1, Concat(R"(,"pulse":)", pulse));
+  }
+  return json;
 }
 
 // The named device, or else the one that is due first.
@@ -129,9 +197,7 @@ std::optional<Json> TakeNextCommand(Connection& connection, Typed name) {
       if (!MayBeDue(stored, now_us)) return;
       Advance(stored->device, now_us);
       if (const auto command = TakeDue(stored->device)) {
-        taken = JsonObject({{"device", stored->device.name},
-                            {"seq", command->seq},
-                            {"mask", std::int64_t{command->mask}}});
+        taken = DescribeCommand(stored->device, *command);
       }
       tables.Save(*stored);
     }
@@ -167,12 +233,13 @@ void SwitchNext(Call& call) {
   if (taken) call.Return(*taken);
 }
 
-constexpr auto kSwitchKeys =
-    std::to_array<std::string_view>({"ttl_ms", "gap_ms", "retry_ms", "interlock"});
+constexpr auto kSwitchKeys = std::to_array<std::string_view>(
+    {"ttl_ms", "gap_ms", "retry_ms", "interlock", "interlock_pause_ms", "per_channel"});
 // Null for the interlock.
 using SwitchSetting = std::int64_t Device::*;
 constexpr std::array<SwitchSetting, kSwitchKeys.size()> kSwitchSettings = {
-    &Device::ttl_ms, &Device::gap_ms, &Device::retry_ms, nullptr};
+    &Device::ttl_ms,     &Device::gap_ms, &Device::retry_ms, nullptr, &Device::interlock_pause_ms,
+    &Device::per_channel};
 
 Cell SwitchSettingOf(const Device& device, SwitchSetting setting) {
   return setting == nullptr ? Cell(WriteInterlocks(device)) : Cell(device.*setting);
@@ -182,8 +249,12 @@ void ChangeSwitchSetting(Call& call, Device& device, SwitchSetting setting) {
   if (setting == nullptr) {
     return SetInterlocks(device, ReadInterlocks(call.Bytes(2).value_or("[]"), device));
   }
+  if (setting == &Device::per_channel) {
+    device.per_channel = ReadYesOrNo("per_channel", call.Bytes(2).value_or("0"), device) ? 1 : 0;
+    return Plan(device);
+  }
   const std::int64_t time_ms = call.IsNull(2) ? Device().*setting : call.Integer(2);
-  const int least_ms = setting == &Device::gap_ms ? 0 : 1;
+  const int least_ms = Device().*setting == 0 ? 0 : 1;
   if (time_ms < least_ms || time_ms > switches::kMaxSettingMs) {
     call.Refuse(2, Concat("must be from ", least_ms, " to ", switches::kMaxSettingMs, " ms"));
   }
@@ -214,9 +285,12 @@ std::span<const Function> SwitchFunctions() {
       {"switch_remove(device)", 1, SwitchRemove},
       {"switch_set(device, channel, is_on)", 3, SwitchSet},
       {"switch_toggle(device, channel)", 2, SwitchToggle},
-      {"switch_scene(json)", 1, SwitchScene},
+      {"switch_pulse(device, channel)", 2, SwitchPulse},
+      {"switch_scene(json, mode)", 1, SwitchScene},
       {"switch_next(device, timeout_ms)", 0, SwitchNext},
       {"switch_report(device, mask, seq)", 2, SwitchReport},
+      {"switch_report_channel(device, channel, is_on)", 3, SwitchReportChannel},
+      {"switch_online(device, is_online)", 2, SwitchOnline},
       {"switch_config(device, key, value)", 2, SwitchConfig},
   });
   return kFunctions;

@@ -100,11 +100,11 @@ int ReadChannel(Typed text, const Device& device) {
   return static_cast<int>(*channel);
 }
 
-bool ReadIsOn(Typed text, const Device& device) {
+bool ReadYesOrNo(std::string_view what, Typed text, const Device& device) {
   if (const auto is_on = ParseBoolean(text.value_or(""))) return *is_on;
   const auto number = ParseInteger(text.value_or("")).value_or(-1);
   if (number != 0 && number != 1) {
-    RefuseTyped("is_on", text, device, "must be 1 or 0, true or false, or on or off");
+    RefuseTyped(what, text, device, "must be 1 or 0, true or false, or on or off");
   }
   return number == 1;
 }

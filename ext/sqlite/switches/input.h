@@ -17,7 +17,10 @@ namespace lockgraph::sqlite {
 using Typed = std::optional<std::string_view>;
 
 int ReadChannel(Typed text, const switches::Device& device);
-bool ReadIsOn(Typed text, const switches::Device& device);
+bool ReadYesOrNo(std::string_view what, Typed text, const switches::Device& device);
+inline bool ReadIsOn(Typed text, const switches::Device& device) {
+  return ReadYesOrNo("is_on", text, device);
+}
 switches::Mask ReadMask(Typed text, const switches::Device& device);
 
 // For each device, its channels and their values as they were typed.

@@ -58,22 +58,32 @@ class DeviceRows : public Rows {
   std::size_t seen_ = 0;
 };
 
-enum ChannelColumn : std::uint8_t { kDeviceName, kChannel, kIsOn, kReported, kChannelStatus };
+enum ChannelColumn : std::uint8_t {
+  kDeviceName,
+  kChannel,
+  kIsOn,
+  kReported,
+  kChannelStatus,
+  kOnline
+};
 
 Cell ChannelCell(const Device& device, std::size_t place, int column) {
-  const auto bit = [&](switches::Mask mask) {
-    return device.reported ? Cell(std::int64_t{(mask >> place) & 1U}) : Cell();
-  };
   const int channel = static_cast<int>(place) + 1;
+  const auto bit = [&](switches::Mask known, switches::Mask mask) {
+    return (known & switches::BitOf(channel)) != 0 ? Cell(std::int64_t{(mask >> place) & 1U})
+                                                   : Cell();
+  };
   switch (column) {
     case kDeviceName:
       return device.name;
     case kChannel:
       return std::int64_t{channel};
     case kIsOn:
-      return bit(Desired(device));
+      return bit(Decided(device), Desired(device));
     case kReported:
-      return bit(device.reported.value_or(0));
+      return bit(device.Known(), device.reported.value_or(0));
+    case kOnline:
+      return std::int64_t{device.offline ? 0 : 1};
     default:
       return std::string(kChannelWords[static_cast<std::size_t>(StatusOf(device, channel))]);
   }
@@ -102,7 +112,10 @@ Cell CommandCell(const Device& device, std::size_t place, int column) {
     case kAt:
       return FormatTime(command.queued_us);
     default:
-      return device.due_us && command.seq == device.last_seq ? FormatTime(*device.due_us) : Cell();
+      // During an interlock's pause the due time is for a command that is not yet queued.
+      const bool is_next =
+          command.seq == device.last_seq && command.state != switches::CommandState::kConfirmed;
+      return device.due_us && is_next ? FormatTime(*device.due_us) : Cell();
   }
 }
 
@@ -110,15 +123,15 @@ Cell CommandCell(const Device& device, std::size_t place, int column) {
 void RequireOnlyIsOnChanges(const Device& device, std::size_t place,
                             std::span<sqlite3_value*> columns) {
   bool allowed = sqlite3_value_nochange(columns[kIsOn]) == 0;
-  for (const int column : {kDeviceName, kChannel, kReported}) {
+  for (const int column : {kDeviceName, kChannel, kReported, kOnline}) {
     sqlite3_value* value = columns[static_cast<std::size_t>(column)];
     if (sqlite3_value_nochange(value) != 0) continue;
     Digits digits;
     const Cell cell = ChannelCell(device, place, column);
     const Typed given = BytesOf(value, digits);
     const auto* number = std::get_if<std::int64_t>(&cell);
-    allowed &=
-        number != nullptr ? given == Concat(*number) : !device.reported || given == device.name;
+    allowed &= number != nullptr ? given == Concat(*number)
+                                 : given == (column == kDeviceName ? Typed(device.name) : Typed());
   }
   // Earlier rows of the statement may have changed the status, so it cannot be compared. Under
   // UPDATE FROM, SQLite 3.40 gives every column a value.
@@ -169,7 +182,8 @@ std::unique_ptr<Rows> ReadCommands(const Scan& scan) {
 std::span<const Table> SwitchStateTables() {
   static constexpr auto kTables = std::to_array<Table>({
       {.name = "switch_state",
-       .columns = "device TEXT, channel INTEGER, is_on INTEGER, reported INTEGER, status TEXT",
+       .columns = "device TEXT, channel INTEGER, is_on INTEGER, reported INTEGER, status TEXT, "
+                  "online INTEGER",
        .read = ReadChannels,
        .keys = {0, kNoColumn, kNoColumn},
        .update = UpdateChannel},

@@ -67,7 +67,9 @@ def test_switches(old):
     assert [old.call("switch_config", *setting) for setting in [
         ("hall", "ttl_ms"), ("hall", "retry_ms"), ("blind", "gap_ms"), ("blind", "interlock")]
     ] == [600_000, 500, 20, "[[1,2]]"]
+    assert old.value("SELECT version FROM lockgraph_switch_format") == 1
     assert old.call("switch_report", "hall", 5, 2) == 1
+    assert old.value("SELECT version FROM lockgraph_switch_format") == 2
     command = json.loads(old.call("switch_next", "hall", 5000))
     assert (command["seq"], command["mask"]) == (3, 7)
     # Above the numbers that the removed device had.

@@ -40,7 +40,8 @@ def test_a_scene_may_name_a_device_twice(hall):
 
 def test_settings_are_read_set_and_restored(hall):
     for key, default, value in [("TTL-ms", 30000, 5), ("gap_ms", 0, 7), (" retry_ms", 1000, 9),
-                                ("interlock", "[]", "[[1,8]]")]:
+                                ("interlock", "[]", "[[1,8]]"), ("interlock_pause_ms", 0, 4),
+                                ("per_channel", 0, 1)]:
         assert hall.call("switch_config", "hall", key, str(value)) == value
         assert hall.call("switch_config", "hall", key) == value
         assert hall.call("switch_config", "hall", key, None) == default
@@ -85,7 +86,16 @@ REFUSED = [
     ("""switch_scene('{"hall": {"1": 1, "9": 1}}')""", "channel cannot be '9'"),
     ("""switch_scene('{"hall": {"1": null}}')""", "is_on cannot be 'null'"),
     ("""switch_scene('{"hall": {"1": 1, "01": 0}}')""", "channel 1 of 'hall' both on and off"),
-    ("switch_config('hall', 'ttl', 1)", "ttl_ms, gap_ms, retry_ms or interlock"),
+    ("switch_config('hall', 'ttl', 1)", "ttl_ms, gap_ms, retry_ms, interlock,"),
+    ("switch_config('hall', 'interlock_pause_ms', -1)", "from 0 to"),
+    ("switch_config('hall', 'per_channel', 2)", "per_channel cannot be '2'"),
+    ("switch_scene('{}', 'some')", "all-or-nothing or best-effort"),
+    ("switch_scene('{', 'best-effort')", "malformed JSON"),
+    ("switch_pulse('hall', 9)", "channel cannot be '9'"),
+    ("switch_online('hall', 'maybe')", "is_online cannot be 'maybe'"),
+    ("switch_report_channel('hall', 0, 1)", "channel cannot be '0'"),
+    ("switch_report_channel('hall', 1, NULL)", "is_on cannot be NULL"),
+    ("switch_report('hall', 1, 1 << 53)", "must be at most"),
     ("switch_config('hall', 'retry_ms', 0)", "from 1 to"),
     ("switch_config('hall', 'ttl_ms', 9e18)", "from 1 to"),
     ("switch_config('hall', 'interlock', '[1, 2]')", "[[1, 2], [3, 4]]"),
@@ -115,6 +125,7 @@ def test_bad_input_is_named_and_changes_nothing(hall):
     ("UPDATE switch_state SET is_on = 1, status = 'expired'", "only is_on"),
     ("UPDATE switch_state SET is_on = 1, channel = 2", "only is_on"),
     ("UPDATE switch_state SET is_on = 1, device = 'attic'", "only is_on"),
+    ("UPDATE switch_state SET is_on = 1, online = 0", "only is_on"),
     ("DELETE FROM switch_state", "switch_remove"),
     ("INSERT INTO switch_state(device) VALUES ('attic')", "switch_add"),
 ])
@@ -165,12 +176,25 @@ def test_version_1_is_read_as_the_manual_defines_it(hall):
     assert channel(hall, 2) == (1, 1, "confirmed")
 
 
+def test_version_2_is_read_as_the_manual_defines_it(hall):
+    progress = bytes([
+        7, 5, 5,  1, 3,  0,  1, 0b11,  0,  1,  7, 0b100, 1, 0, 1, 3,  0,
+        1, 1, 0xC0, 0x84, 0x3D,  0b1000, 0, 0b10000, 0,  1, 1, 0,  0, 0b100])
+    hall.rows("UPDATE lockgraph_switch_devices SET last_seq = 7, progress = ?", progress)
+    assert hall.rows("SELECT status, online FROM switch_state WHERE channel = 4") == [
+        ("unknown", 0)]
+    assert hall.call("switch_config", "hall", "per_channel") == 1
+    assert hall.call("switch_config", "hall", "interlock_pause_ms") == 1_000_000
+    hall.call("switch_report_channel", "hall", 3, 1)
+    assert commands(hall) == [(7, 0b100, "confirmed")]
+
+
 def test_a_later_version_is_left_alone(hall):
-    hall.rows("UPDATE lockgraph_switch_format SET version = 2")
+    hall.rows("UPDATE lockgraph_switch_format SET version = 3")
     before = stored(hall)
     for sql in ("SELECT switch_set('hall', 1, 1)", "SELECT switch_add('a', 1)",
                 "SELECT switch_next()", "SELECT * FROM switch_state"):
-        with raises("io", "version 2"):
+        with raises("io", "version 3"):
             hall.rows(sql)
     assert stored(hall) == before
 

@@ -93,8 +93,8 @@ def test_a_report_confirms_nothing_that_was_not_sent(hall):
     hall.call("switch_set", "hall", 1, 0)
     hall.call("switch_report", "hall", 0)
     assert channel(hall, 1) == (0, 0, "pending")
-    with raises("invalid", "seq 1", "'hall'"):
-        hall.call("switch_report", "hall", 0, 1)
+    hall.call("switch_report", "hall", 0, 1)
+    assert channel(hall, 1) == (0, 0, "pending") and take(hall) == (2, 0)
 
 
 def test_an_overtaken_report_is_ignored(hall):

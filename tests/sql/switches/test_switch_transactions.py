@@ -214,7 +214,7 @@ def test_a_sleeping_sender_gets_a_new_command(space, hall, how):
         hall.call("switch_set", "hall", 1, 1)
         assert how == "autocommit" or not sender.done(0.02)
         hall.commit()
-    assert json.loads(sender.result()) == {"device": "hall", "seq": 1, "mask": 1}
+    assert json.loads(sender.result()) == {"device": "hall", "seq": 1, "mask": 1, "changed": 1}
 
 
 def test_a_sender_sleeps_until_a_retry_is_due_or_its_time_is_up(hall):
