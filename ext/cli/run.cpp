@@ -49,7 +49,7 @@ std::int64_t DeadlineOf(const std::string& timeout_ms) {
 
 Mode ModeOf(const std::string& typed) {
   if (const std::optional<Mode> mode = ParseMode(typed)) return *mode;
-  Fail(Cause::kInvalid, "there is no mode ", Quote(typed), "; use IS, IX, S, SIX, U or X");
+  Fail(Cause::kInvalid, "there is no mode ", Quote(typed), "; use one of ", kModeList);
 }
 
 int RunUnderLock(const RunOptions& options, const Invocation& invocation) {
@@ -88,7 +88,7 @@ Handler DeclareRun(CLI::App& parser) {
   parser.description("Hold a lock while a command runs: run DATABASE NAME -- COMMAND...");
   parser.add_option("NAME,--name", options->name, "The lock")->required();
   CLI::Option* mode =
-      parser.add_option("--mode", options->mode, "IS, IX, S, SIX, U or X (default)");
+      parser.add_option("--mode", options->mode, Concat(kModeList, " (the default)"));
   CLI::Option* shared =
       parser
           .add_flag_callback(

@@ -13,6 +13,7 @@ namespace lockgraph {
 // From the weakest to the strongest. The value n past kX is a permit of a semaphore that has n.
 enum class Mode : std::uint16_t { kIS, kIX, kS, kU, kSIX, kX };
 constexpr std::size_t kModeCount = 6;
+constexpr std::string_view kModeList = "IS, IX, S, SIX, U, X";
 
 constexpr std::int64_t kMaxPermits = 65'000;
 constexpr Mode PermitMode(std::int64_t permits) {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "protocol/queue_format.h"
+#include "protocol/wire.h"
 
 namespace lockgraph::protocol {
 namespace {
@@ -14,7 +15,7 @@ using Json = nlohmann::json;
 using flat::Require;
 
 struct DetectorFormat : QueueFormat {
-  static constexpr int kVersion = 2;
+  static constexpr int kVersion = wire::kVersion;
 
   using QueueFormat::Allows;
   static bool Allows(Method method) { return IsDetector(method); }

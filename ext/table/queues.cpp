@@ -176,6 +176,23 @@ void GrantPermits(const GraphGuard& latched, const Resource& resource, Mode mode
   }
 }
 
+QueueEntry CopyEntry(const GraphGuard& latched, const Request& request) {
+  const Txn& txn = latched[request.txn];
+  const Txn& node = NodeOf(latched, txn);
+  QueueEntry entry = {.id = request.id,
+                      .txn = txn.id,
+                      .node = node.id,
+                      .mode = request.mode(),
+                      .home = node.graph.home,
+                      .since_us = request.since_us};
+  if (const Wait* wait = latched.Find(request.wait)) {
+    entry.key = wait->key;
+    entry.passed = wait->passed;
+  }
+  entry.key.timestamp = node.rank.timestamp;
+  return entry;
+}
+
 }  // namespace
 
 Mode ModeInUse(Actor& actor, const Resource& resource) {
@@ -249,11 +266,11 @@ void Grant(const GraphGuard& latched, const Request& request, Token token) {
   latched.Wake(*sleeper);
 }
 
-bool GiveUpIfOverdue(Actor& actor, const Request& request) {
+bool GiveUpIfOverdue(const GraphGuard& latched, const Request& request) {
   if (request.mirror) return false;
-  const std::int64_t deadline_ns = actor[request.wait].deadline_ns;
+  const std::int64_t deadline_ns = latched[request.wait].deadline_ns;
   if (deadline_ns == 0 || os::MonotonicNs() < deadline_ns) return false;
-  const Slot& owner = actor[actor[request.txn].owner];
+  const Slot& owner = latched[latched[request.txn].owner];
   owner.parked_until_ns = 0;
   owner.given_up = request.id;
   return true;
@@ -348,23 +365,6 @@ void ReorderWaiters(const GraphGuard& latched, const Resource& resource,
   latched.Count(Stat::kReorders);
   latched.Commit();
   GrantWaiters(latched, resource);
-}
-
-QueueEntry CopyEntry(Actor& actor, const Request& request) {
-  const Txn& txn = actor[request.txn];
-  const Txn& node = NodeOf(actor, txn);
-  QueueEntry entry = {.id = request.id,
-                      .txn = txn.id,
-                      .node = node.id,
-                      .mode = request.mode(),
-                      .home = node.graph.home,
-                      .since_us = request.since_us};
-  if (const Wait* wait = actor.Find(request.wait)) {
-    entry.key = wait->key;
-    entry.passed = wait->passed;
-  }
-  entry.key.timestamp = node.rank.timestamp;
-  return entry;
 }
 
 Queue CopyQueue(const GraphGuard& latched, const Resource& resource) {

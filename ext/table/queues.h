@@ -59,8 +59,8 @@ Answer AskHome(const GraphGuard& latched, const Txn& txn, const Key& key, Mode m
 // Grants a waiting request, and checks no rule. Only a mirror is given its token.
 void Grant(const GraphGuard& latched, const Request& request, Token token = 0);
 // Gives up a waiting request on its owner's behalf where its deadline has passed, and says whether
-// it did. The request stays in line until it is reaped. The graph latch is enough.
-bool GiveUpIfOverdue(Actor& actor, const Request& request);
+// it did. The request stays in line until it is reaped.
+bool GiveUpIfOverdue(const GraphGuard& latched, const Request& request);
 
 struct PastGrant {
   Mode mode = Mode::kX;
@@ -82,8 +82,7 @@ void GrantWaiters(const GraphGuard& latched, const Resource& resource);
 void ReorderWaiters(const GraphGuard& latched, const Resource& resource,
                     std::span<const RequestId> order);
 
-// These need only the graph latch, for a name with waiters.
-QueueEntry CopyEntry(Actor& actor, const Request& request);
+// For a name with waiters, whose partition need not be latched.
 Queue CopyQueue(const GraphGuard& latched, const Resource& resource);
 
 inline std::int64_t WorkOf(const Txn& txn) {

@@ -122,7 +122,8 @@ std::int64_t Call::ReadDuration(std::size_t index, std::int64_t unit_ns) {
 
 Mode Call::ReadMode(std::size_t index) {
   const auto mode = ParseMode(Bytes(index).value_or(""));
-  if (!mode) Refuse(index, "must be IS, IX, S, SIX, U, X, shared, update, exclusive or permit/N");
+  if (!mode)
+    Refuse(index, Concat("must be ", kModeList, ", shared, update, exclusive or permit/N"));
   return *mode;
 }
 

@@ -106,6 +106,12 @@ def test_pair_compares_with_the_floor(bench):
         assert row["times_floor"] == pytest.approx(row["pair_ns"] / rows[0]["pair_ns"])
 
 
+def test_reads_compares_with_stock_sqlite(bench):
+    rows = bench.json("reads --rounds 2 --reads 50")["reads"]
+    assert column(rows, "isolation") == ["stock", "snapshot", "read-committed"] * 2
+    assert rows[5]["over_stock_ns"] == pytest.approx(rows[5]["read_ns"] - rows[3]["read_ns"])
+
+
 def test_limits_measures_every_figure(bench):
     rows = bench.json("limits --kills 2 --idle-seconds 0.05 --locks 5000 --connections 20 "
                       "--transactions 50 --edges 10,1000")["limits"]
