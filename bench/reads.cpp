@@ -9,7 +9,7 @@
 namespace lockgraph::bench {
 namespace {
 
-constexpr int kRows = 1000;
+constexpr int kRowsToRead = 1000;
 
 struct Way {
   const char* name;
@@ -38,7 +38,7 @@ class Reads : public Command {
     Connection(path, Connection::kPlain)
         .Execute(Concat("PRAGMA journal_mode = WAL; CREATE TABLE t(id INTEGER PRIMARY KEY, x);"
                         "WITH n(id) AS (VALUES (0) UNION ALL SELECT id + 1 FROM n LIMIT ",
-                        kRows, ") INSERT INTO t SELECT id, id FROM n"));
+                        kRowsToRead, ") INSERT INTO t SELECT id, id FROM n"));
     std::deque<Connection> connections;
     for (const Way& way : kWays) connections.emplace_back(path, way.kind).Execute(way.set_up);
 
@@ -59,7 +59,7 @@ class Reads : public Command {
     Statement read(connection, "SELECT x FROM t WHERE id = ?");
     if (in_transaction) connection.Execute("BEGIN");
     const std::int64_t start_ns = NowNs();
-    for (int done = 0; done < reads_; ++done) read.Run(done % kRows);
+    for (int done = 0; done < reads_; ++done) read.Run(done % kRowsToRead);
     const double seconds = SecondsSince(start_ns);
     if (in_transaction) connection.Execute("COMMIT");
     return seconds * 1e9 / reads_;

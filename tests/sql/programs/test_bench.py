@@ -243,7 +243,7 @@ def test_bad_options_get_a_clear_error(bench, words, status, message):
 
 
 @pytest.mark.parametrize("subcommand", ["", "stress", "pair", "limits", "compare", "peers",
-                                        "switches", "rows"])
+                                        "switches", "rows", "reads"])
 def test_every_option_is_documented(bench, subcommand):
     manual = (ROOT / "docs" / "benchmarks.md").read_text()
     section = manual.split(f"\n## {subcommand}\n")[1] if subcommand else manual
