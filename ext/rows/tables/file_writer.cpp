@@ -13,6 +13,10 @@ namespace {
 constexpr std::int64_t kSynchronousNormal = 1;
 constexpr std::int64_t kSynchronousFull = 2;
 constexpr std::int64_t kSynchronousExtra = 3;
+// About as long as another core takes to commit, which is cheaper to wait out than to sleep
+// through.
+constexpr int kTriesBeforeQueueing = 8;
+constexpr int kMostCommitsOutOfTurn = 16;
 // How long a checkpoint waits for writers and readers.
 constexpr std::int64_t kCheckpointTimeoutNs = 400 * os::kMicrosecondNs;
 
@@ -53,7 +57,12 @@ bool FileWriter::TryBegin(std::int64_t deadline_ns) {
 
 void FileWriter::Begin(bool must_sync) {
   Configure(must_sync);
-  if (TryBegin(0)) return;
+  if (++commits_out_of_turn_ <= kMostCommitsOutOfTurn) {
+    for (int tries = 0; tries < kTriesBeforeQueueing; ++tries) {
+      if (TryBegin(0)) return;
+    }
+  }
+  commits_out_of_turn_ = 0;
   const std::int64_t timeout_ns = file_.BusyTimeoutNs();
   const std::int64_t deadline_ns = os::DeadlineAfter(timeout_ns);
   has_turn_ = file_.host().TakeTurn(file_.schema(), timeout_ns);
@@ -100,13 +109,19 @@ void FileWriter::SyncWal() {
 }
 
 // SQLite restarts the WAL only where a write finds it checkpointed to its end. With writers side by
-// side, its own passive checkpoints never get there, so this one holds the others back.
+// side, its own passive checkpoints never get there. So a passive one does the bulk while the
+// others go on, and a second holds them back for the rest.
 void FileWriter::CheckpointIfDue() noexcept {
   if (frames_ == 0 || checkpoint_frames_ <= 0) return;
   if (frames_ < checkpoint_frames_) next_checkpoint_frames_ = 0;
   if (frames_ < std::max(checkpoint_frames_, next_checkpoint_frames_)) return;
   // A reader may be in the way for long.
   next_checkpoint_frames_ = frames_ + checkpoint_frames_ / 2;
+  // It is busy where another connection is at it already.
+  if (sqlite3_wal_checkpoint_v2(file_.Private().db, "main", SQLITE_CHECKPOINT_PASSIVE, nullptr,
+                                nullptr) != SQLITE_OK) {
+    return;
+  }
   file_.Checkpoint(os::DeadlineAfter(kCheckpointTimeoutNs));
 }
 

@@ -2,9 +2,9 @@
 
 // Write transactions on a file's private connection.
 //
-// A committer first just tries for SQLite's write lock, which is held for microseconds. Only one
-// that finds it taken joins the write queue, whose head polls. So a busy process goes on with a
-// warm cache, and nobody is passed over for long.
+// A committer first just tries for SQLite's write lock, which is held for microseconds. It joins
+// the write queue, whose head polls, where it finds the lock taken or has passed the queue many
+// times. So a busy process goes on with a warm cache, and nobody is passed over for long.
 
 #include <cstdint>
 
@@ -36,6 +36,7 @@ class FileWriter {
 
   File& file_;
   bool has_turn_ = false;
+  int commits_out_of_turn_ = 0;
   bool syncs_ = false;
   std::int64_t synchronous_ = -1;
   // PRAGMA wal_autocheckpoint, and the size of the WAL after the last commit, both in frames.

@@ -227,6 +227,20 @@ def test_a_busy_commit_can_be_tried_again(space, journal):
     assert balances(plain) == [101, 101, 0]
 
 
+def test_a_busy_committer_does_not_pass_the_write_queue_for_ever(space, plain, db):
+    turn = f"sqlite:write:{space.path}"
+    db.call("lock_acquire", turn)
+    committer = lock_rows(space.process())
+    write = "UPDATE account SET balance = balance + 1 WHERE id = 1"
+    for _ in range(16):
+        committer.rows(write)
+    committer.start(write)
+    db.wait_for_waiters(1)
+    db.call("lock_release", turn)
+    committer.finish()
+    assert balances(plain)[0] == 117
+
+
 def test_a_select_outside_a_transaction_takes_no_lock_and_sees_one_instant(a, b, db):
     def meddle():
         assert held(db) == set()
