@@ -91,10 +91,11 @@ def test_who_waits_what_is_read_and_what_stays_locked(seed, open_ours, db, postg
         for connection in ours[0], theirs[0]:
             run(connection, f"CREATE TABLE {table}(id INTEGER PRIMARY KEY, n INT, team INT)")
     rng, waits = random.Random(seed), 0
+    # Other tests share the server.
+    waiting = f"SELECT cardinality(pg_blocking_pids({theirs[1].info.backend_pid}))"
     for _ in range(scaled(150)):
         story = random_story(rng)
-        expected = play(story, theirs, threads, lambda: run(
-            theirs[2], "SELECT count(*) FROM pg_locks WHERE NOT granted")[0][0])
+        expected = play(story, theirs, threads, lambda: run(theirs[2], waiting)[0][0])
         assert play(story, ours, threads, lambda: db.value(
             "SELECT count(*) FROM lock_table WHERE state = 'waiting'")) == expected, story
         waits += expected["waited"]
