@@ -79,6 +79,7 @@ def test_tar_package(tmp_path, space):
     check_installed(tmp_path / archive.name.removesuffix(".tar.gz"), space)
 
 
+@pytest.mark.compiles
 @pytest.mark.timeout(600)
 def test_a_wheel_built_from_a_git_url(tmp_path, space, db):
     """The one test that compiles: pip clones, and CMake builds the extension and nothing else."""
