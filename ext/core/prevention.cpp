@@ -84,15 +84,16 @@ class Court {
     for (const QueueEntry& waiter : queue_.waiters) {
       const auto permits = static_cast<std::ptrdiff_t>(PermitsOf(waiter.mode));
       while (Stays(waiter)) {
-        const auto own = std::ranges::equal_range(by_age, age(&waiter), {}, age);
-        if (std::ssize(own) >= permits) {
-          Pass(Cause::kDeadlock, waiter, *own.front());
-        } else if (method == Method::kWaitDie && own.end() - by_age.begin() >= permits) {
+        const auto own = std::ranges::lower_bound(by_age, age(&waiter), {}, age);
+        const auto younger = std::ranges::upper_bound(by_age, age(&waiter), {}, age);
+        if (younger - own >= permits) {
+          Pass(Cause::kDeadlock, waiter, **own);
+        } else if (method == Method::kWaitDie && younger - by_age.begin() >= permits) {
           Pass(Cause::kDied, waiter, *by_age.front());
-        } else if (method == Method::kWoundWait && by_age.end() - own.begin() >= permits) {
+        } else if (method == Method::kWoundWait && by_age.end() - own >= permits) {
           Pass(Cause::kWounded, waiter, *by_age.back());
         } else {
-          by_age.insert(own.end(), &waiter);
+          by_age.insert(younger, &waiter);
           break;
         }
         std::erase_if(by_age, [&](const QueueEntry* entry) { return !Stays(*entry); });
