@@ -2,27 +2,18 @@
 
 #include <algorithm>
 #include <atomic>
-#include <ctime>
-#include <filesystem>
-#include <fstream>
 
 #include "harness/command.h"
 #include "harness/server.h"
 #include "harness/sql.h"
 #include "harness/timing.h"
 #include "workloads/goals.h"
+#include "workloads/hosts.h"
 
 namespace lockgraph::bench {
 namespace {
 
 constexpr std::array kClusterDetectors = {"edge-chasing", "path-pushing", "centralized"};
-
-std::string NeedProgram(std::string_view name, std::string_view advice) {
-  const auto beside = std::filesystem::read_symlink("/proc/self/exe").parent_path();
-  const std::optional<std::string> path = FindProgram(name, beside.string());
-  if (!path) GiveUp("cannot find the program ", name, "; ", advice);
-  return *path;
-}
 
 // The median of what `once` returns in that time, from nanoseconds to microseconds.
 double MedianUs(double seconds, const std::function<std::int64_t()>& once) {
@@ -45,23 +36,13 @@ std::int64_t TimeNs(Body&& body) {
 // client starts threads and does not survive a fork, so it is used only in children that then end.
 class BareNats {
  public:
-  explicit BareNats(const ScratchFolder& folder)
-      : server_(folder, {{NeedProgram("nats-server", "install the package of that name"), "-a",
-                          "127.0.0.1", "-p", "-1", "-l", "nats.log"}}) {
-    server_.AwaitReady([&] {
-      std::ifstream log(folder.File("nats.log"));
-      for (std::string word; log >> word;) {
-        if (word.starts_with("127.0.0.1:")) url_ = "nats://" + word;
-        if (word == "ready") return true;
-      }
-      return false;
-    });
+  explicit BareNats(const ScratchFolder& folder) : server_(folder) {
     const Shared<std::atomic<bool>> listening;
     responder_.emplace([&] { Respond(*listening); });
     Await("the responder", [&] { return responder_->Finished() || *listening; });
   }
 
-  [[nodiscard]] const std::string& url() const { return url_; }
+  [[nodiscard]] const std::string& url() const { return server_.url(); }
 
   [[nodiscard]] double RoundTripUs(double seconds) const {
     const Shared<double> result;
@@ -90,7 +71,7 @@ class BareNats {
     natsOptions* options = nullptr;
     natsConnection* connection = nullptr;
     Check(natsOptions_Create(&options));
-    Check(natsOptions_SetURL(options, url_.c_str()));
+    Check(natsOptions_SetURL(options, url().c_str()));
     Check(natsOptions_SetSendAsap(options, true));
     Check(natsConnection_Connect(&connection, options));
     natsOptions_Destroy(options);
@@ -111,32 +92,14 @@ class BareNats {
     for (;;) Sleep(60);
   }
 
-  Server server_;
-  std::string url_;
+  NatsServer server_;
   std::optional<Child> responder_;
-};
-
-// A database with one site, which has the host's name.
-struct BenchHost {
-  BenchHost(const ScratchFolder& folder, const std::string& name) : db(folder.File(name + ".db")) {
-    db.Execute("PRAGMA user_version = 1; SELECT lock_config('victim', 'lowest-priority')");
-    db.Integer("SELECT lock_add_site(?)", name);
-  }
-
-  Connection db;
 };
 
 class TwoHosts {
  public:
   TwoHosts(const ScratchFolder& folder, const std::string& url)
-      : a_(folder, "a"),
-        b_(folder, "b"),
-        agent_a_(folder, Serving("a", url)),
-        agent_b_(folder, Serving("b", url)) {
-    const char* sql = "SELECT count(*) FROM lock_sites WHERE state = 'up' AND site = ?";
-    agent_a_.AwaitReady([&] { return b_.db.Integer(sql, "a") == 1; });
-    agent_b_.AwaitReady([&] { return a_.db.Integer(sql, "b") == 1; });
-  }
+      : hosts_(folder, 2, {"--nats", url}) {}
 
   [[nodiscard]] const Connection& served() const { return a_.db; }
 
@@ -152,9 +115,7 @@ class TwoHosts {
 
   // The connection at b closes the cycle and, with the lower priority, is its victim.
   [[nodiscard]] double DeadlockUs(double seconds, std::string_view detector) const {
-    for (const BenchHost* host : {&a_, &b_}) {
-      host->db.Text("SELECT lock_config('deadlock', ?)", detector);
-    }
+    hosts_.Configure("deadlock", detector);
     Statement close(b_.db, "SELECT lock_acquire('x', 60000, 'X', 'a')");
     return MedianUs(seconds, [&] {
       b_.db.Execute("SELECT lock_acquire('y', -1, 'X', 'b')");
@@ -177,34 +138,15 @@ class TwoHosts {
   // Of the busier agent, while it keeps up the lease of one lock.
   [[nodiscard]] double IdlePercent(double seconds) const {
     a_.db.Execute("SELECT lock_acquire('idle', -1, 'X', 'b')");
-    const std::int64_t start = NowNs();
-    const double a_before = CpuSeconds(agent_a_);
-    const double b_before = CpuSeconds(agent_b_);
-    Sleep(seconds);
-    const double used = std::max(CpuSeconds(agent_a_) - a_before, CpuSeconds(agent_b_) - b_before);
-    const double percent = 100 * used / SecondsSince(start);
+    const double percent = hosts_.BusiestPercent(seconds);
     a_.db.Execute("SELECT lock_release_all()");
     return percent;
   }
 
  private:
-  static Launch Serving(const std::string& name, const std::string& url) {
-    return {{NeedProgram("lockgraph", "build the target lockgraph-cli"), "serve", name + ".db",
-             "--nats", url, "--host", name}};
-  }
-
-  static double CpuSeconds(const Server& agent) {
-    clockid_t clock = 0;
-    timespec used{};
-    if (clock_getcpuclockid(agent.pid(), &clock) != 0) GiveUp("an agent has ended");
-    Checked(clock_gettime(clock, &used), "cannot read an agent's CPU time");
-    return static_cast<double>(used.tv_sec) + static_cast<double>(used.tv_nsec) / 1e9;
-  }
-
-  BenchHost a_;
-  BenchHost b_;
-  Server agent_a_;
-  Server agent_b_;
+  Hosts hosts_;
+  const BenchHost& a_ = hosts_[0];
+  const BenchHost& b_ = hosts_[1];
 };
 
 double LocalPairNs(const Connection& db, double seconds) {

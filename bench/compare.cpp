@@ -12,6 +12,7 @@ namespace {
 struct SchemeRecord {
   Method method;
   int accounts;
+  int collect_ms = 0;
   std::vector<double> commits_per_second;
   BankTally tally;
   std::int64_t deadlocks = 0;
@@ -35,17 +36,18 @@ struct SchemeRecord {
       return static_cast<double>(part) / static_cast<double>(whole);
     };
     const auto of_detector = [&](const Cell& cell) { return IsDetector(method) ? cell : Cell(); };
-    return {accounts,
-            Word(method),
-            Median(commits_per_second),
-            tally.AbortsPer100(),
-            100 * ratio(tally.wasted_grants, tally.Count(Outcome::kGranted)),
-            tally.latency.Microseconds(0.99),
-            of_detector(deadlocks),
-            of_detector(ratio(messages - confirmations, deadlocks)),
-            of_detector(ratio(confirmations, deadlocks)),
-            of_detector(Median(resolve_us)),
-            of_detector(phantoms)};
+    return {
+        accounts,
+        collect_ms == 0 ? std::string(Word(method)) : Concat(Word(method), ", ", collect_ms, " ms"),
+        Median(commits_per_second),
+        tally.AbortsPer100(),
+        100 * ratio(tally.wasted_grants, tally.Count(Outcome::kGranted)),
+        tally.latency.Microseconds(0.99),
+        of_detector(deadlocks),
+        of_detector(ratio(messages - confirmations, deadlocks)),
+        of_detector(ratio(confirmations, deadlocks)),
+        of_detector(Median(resolve_us)),
+        of_detector(phantoms)};
   }
 };
 
@@ -55,6 +57,8 @@ class Compare : public Command {
         NumberOption("--accounts", "Levels of contention", accounts_, 2, 10'000'000),
         NumberOption("--sites", "Sites that the accounts are dealt to", sites_, 1, kMaxSites),
         WordOption("--victim", "The policy", victim_, kVictimPolicyWords),
+        NumberOption("--collect-ms", "Further intervals for the centralized detector", collect_ms_,
+                     1, 10'000),
         FlagOption("--no-confirm", "Abort on suspicion, which lets phantoms happen", no_confirm_),
         NumberOption("--rounds", "Interleaved rounds", rounds_, 1, 1000),
     };
@@ -70,10 +74,11 @@ class Compare : public Command {
     for (const int accounts : accounts_) {
       bank_.accounts = accounts;
       std::vector<SchemeRecord> records;
-      records.reserve(static_cast<std::size_t>(Method::kNone));
+      records.reserve(static_cast<std::size_t>(Method::kNone) + collect_ms_.size());
       for (int method = 0; method < static_cast<int>(Method::kNone); ++method) {
         records.push_back({static_cast<Method>(method), accounts});
       }
+      for (const int ms : collect_ms_) records.push_back({Method::kCentralized, accounts, ms});
       Interleave(Concat("compare, ", accounts, " accounts"), rounds_, records.size(),
                  [&](std::size_t index) { RunOnce(records[index], report); });
       for (const SchemeRecord& record : records) table.rows.push_back(record.Row());
@@ -84,6 +89,7 @@ class Compare : public Command {
   void RunOnce(SchemeRecord& record, Report& report) const {
     Ours space(static_cast<std::size_t>(sites_));
     space.Configure("deadlock", Word(record.method));
+    space.Configure("collect_ms", Concat(record.collect_ms));
     space.Configure("victim", victim_);
     if (no_confirm_) space.Configure("confirm", "0");
     const BankResult result = RunBank(bank_, space);
@@ -113,6 +119,7 @@ class Compare : public Command {
 
   Bank bank_{.processes = 8, .work_us = 2, .seconds = 0.3};
   std::vector<int> accounts_ = {4096, 1024, 256, 64, 16};
+  std::vector<int> collect_ms_ = {1, 20};
   int sites_ = 4;
   std::string victim_{kVictimPolicyWords.front()};
   bool no_confirm_ = false;

@@ -57,7 +57,9 @@ foreach(name table lock hosts messaging deadlock twophase remote dining space)
 endforeach()
 target_include_directories(lockgraph_store SYSTEM PUBLIC ${SQLite3_INCLUDE_DIRS})
 target_link_libraries(lockgraph_sqlite_binding PUBLIC nlohmann_json::nlohmann_json)
-target_compile_definitions(lockgraph_sqlite_tables PRIVATE LOCKGRAPH_VERSION="${PROJECT_VERSION}")
+foreach(name sqlite_tables cluster)
+  target_compile_definitions(lockgraph_${name} PRIVATE LOCKGRAPH_VERSION="${PROJECT_VERSION}")
+endforeach()
 
 # The extension exports its entry point alone. It is never unloaded, as it has fork handlers.
 function(lockgraph_extension target folder failure_points)

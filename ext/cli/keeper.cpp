@@ -8,6 +8,7 @@
 
 #include <csignal>
 
+#include "os/clock.h"
 #include "os/files.h"
 #include "process_tree.h"
 #include "subcommand.h"
@@ -96,6 +97,11 @@ class Signals {
   [[nodiscard]] bool Await(const KeeperSocket& channel, int timeout_ms) const {
     std::array<pollfd, 2> files = {{{channel.number(), POLLIN, 0}, {file_.number(), POLLIN, 0}}};
     return poll(files.data(), files.size(), timeout_ms) > 0 && files[0].revents != 0;
+  }
+
+  void Await(int timeout_ms) const {
+    pollfd file = {file_.number(), POLLIN, 0};
+    poll(&file, 1, timeout_ms);
   }
 
   [[nodiscard]] std::optional<Order> Next() const {
@@ -234,17 +240,31 @@ class Keeper {
   bool cut_short_ = false;
 };
 
-// Passes signals on until the keeper has ended, and returns its last outcome.
-std::optional<Ending> Attend(const Signals& signals, const KeeperSocket& keeper) {
+// Passes signals on until the keeper has ended, and returns its last outcome. One that asks for an
+// end also ends the hold that would follow.
+std::optional<Ending> Attend(const Signals& signals, const KeeperSocket& keeper,
+                             std::int64_t& hold_until_ns) {
   for (std::optional<Ending> last;;) {
     const bool readable = signals.Await(keeper, -1);
-    while (const std::optional<Order> order = signals.Next()) keeper.Send(*order);
+    while (const std::optional<Order> order = signals.Next()) {
+      if (AsksToEnd(order->signal)) hold_until_ns = 0;
+      keeper.Send(*order);
+    }
     if (!readable) continue;
     const std::optional<Ending> outcome = keeper.Receive<Ending>();
     if (!outcome) return last;
     last = outcome;
     // A command can answer Ctrl-C and exit before the keeper hears of it, so it waits for this.
     keeper.Send(Order{});
+  }
+}
+
+void Hold(const Signals& signals, std::int64_t until_ns) {
+  for (std::int64_t left_ns = 0; (left_ns = until_ns - os::MonotonicNs()) > 0;) {
+    signals.Await(static_cast<int>(std::min(left_ns, os::kSecondNs) / os::kMillisecondNs) + 1);
+    while (const std::optional<Order> order = signals.Next()) {
+      if (AsksToEnd(order->signal)) return;
+    }
   }
 }
 
@@ -255,8 +275,10 @@ std::string TxnOfKeeper(std::string_view title) {
 }
 
 std::optional<int> RunWithKeeper(const std::vector<std::string>& command, const Grant& grant,
-                                 const InUse& in_use, std::int64_t grace_ns) {
+                                 const InUse& in_use, std::int64_t grace_ns,
+                                 std::int64_t min_hold_ns) {
   const Signals signals;
+  std::int64_t hold_until_ns = os::DeadlineAfter(min_hold_ns);
   // After `helper & exec lockgraph run ...` it has children that are not the command's.
   siginfo_t any{};
   const bool has_children = waitid(P_ALL, 0, &any, WEXITED | WNOHANG | WNOWAIT) == 0;
@@ -271,7 +293,7 @@ std::optional<int> RunWithKeeper(const std::vector<std::string>& command, const 
     Keeper(grant, in_use, signals, to_run, grace_ns).Main(command);
   }
   to_run.Close();
-  const std::optional<Ending> outcome = Attend(signals, to_keeper);
+  const std::optional<Ending> outcome = Attend(signals, to_keeper, hold_until_ns);
   int status = 0;
   waitpid(keeper, &status, 0);
   if (status != 0 || !outcome) {
@@ -285,6 +307,7 @@ std::optional<int> RunWithKeeper(const std::vector<std::string>& command, const 
         failure == ENOENT ? kExitNotFound : kExitCannotRun, Cause::kIo,
         Concat("cannot run ", Quote(command[0]), ": ", std::generic_category().message(failure)));
   }
+  Hold(signals, hold_until_ns);
   return outcome->status;
 }
 

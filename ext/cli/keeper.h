@@ -24,6 +24,7 @@ std::string TxnOfKeeper(std::string_view title);
 // Returns the command's exit status, or nothing where the grant ceased to stand. What the command
 // started is gone by then, unless it exited unasked.
 std::optional<int> RunWithKeeper(const std::vector<std::string>& command, const Grant& grant,
-                                 const InUse& in_use, std::int64_t grace_ns);
+                                 const InUse& in_use, std::int64_t grace_ns,
+                                 std::int64_t min_hold_ns);
 
 }  // namespace lockgraph::cli

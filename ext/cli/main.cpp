@@ -52,15 +52,6 @@ int StatusOf(const Error& error) {
   }
 }
 
-int Report(const Error& error, bool json) {
-  const std::string text = json ? sqlite::JsonObject({{"error", std::string(Word(error.cause()))},
-                                                      {"message", error.what()}})
-                                      .text
-                                : error.what();
-  std::fprintf(stderr, "%s\n", text.c_str());
-  return StatusOf(error);
-}
-
 int Dispatch(std::span<char*> words, Invocation& invocation) {
   CLI::App app("Takes, shows and frees the locks that go with a SQLite database.", "lockgraph");
   app.set_version_flag("--version", "lockgraph " LOCKGRAPH_VERSION);
@@ -98,6 +89,15 @@ int Dispatch(std::span<char*> words, Invocation& invocation) {
 }
 
 }  // namespace
+
+int Report(const Error& error, bool json) {
+  const std::string text = json ? sqlite::JsonObject({{"error", std::string(Word(error.cause()))},
+                                                      {"message", error.what()}})
+                                      .text
+                                : error.what();
+  std::fprintf(stderr, "%s\n", text.c_str());
+  return StatusOf(error);
+}
 
 void Print(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {

@@ -3,10 +3,13 @@
 #include <nats/nats.h>
 
 #include <algorithm>
+#include <atomic>
 #include <fstream>
 
 #include "core/error.h"
+#include "os/clock.h"
 #include "os/files.h"
+#include "repeater.h"
 
 namespace lockgraph::cli {
 namespace {
@@ -16,6 +19,9 @@ constexpr std::int64_t kPingMs = 500;
 constexpr int kPingsMissed = 3;
 constexpr std::int64_t kWriteDeadlineMs = 1000;
 constexpr std::int64_t kCloseTimeoutMs = 1000;
+constexpr std::int64_t kConnectTimeoutMs = 2000;
+// On top of that for each server.
+constexpr std::int64_t kHandshakeTimeoutMs = 5000;
 
 // Any bytes as one token of a subject, with no dot, space or wildcard.
 std::string SubjectToken(std::string_view name) {
@@ -110,6 +116,12 @@ struct Nats::Client {
     static_cast<Client*>(self)->handlers.receive({natsMsg_GetData(message), size});
     natsMsg_Destroy(message);
   }
+  static void OnRenewal(natsConnection* /*connection*/, natsSubscription* /*subscription*/,
+                        natsMsg* message, void* self) {
+    const auto size = static_cast<std::size_t>(natsMsg_GetDataLength(message));
+    static_cast<Client*>(self)->handlers.receive_renewal({natsMsg_GetData(message), size});
+    natsMsg_Destroy(message);
+  }
   static void OnConnected(natsConnection* connection, void* self) {
     std::array<char, 1024> url{};
     // A URL that is cut short may have lost the `@` that marks its secret.
@@ -124,6 +136,7 @@ struct Nats::Client {
   }
   static void OnError(natsConnection* /*connection*/, natsSubscription* /*subscription*/,
                       natsStatus status, void* self) {
+    if (status == NATS_NOT_PERMITTED) static_cast<Client*>(self)->denied = true;
     static_cast<Client*>(self)->handlers.log(Concat("NATS: ", natsStatus_GetText(status)));
   }
 
@@ -131,17 +144,71 @@ struct Nats::Client {
     return host ? Concat(prefix, "host.", SubjectToken(*host)) : prefix + "all";
   }
 
+  [[nodiscard]] std::string RenewalSubjectOf(std::string_view host) const {
+    return Concat(prefix, "lease.", SubjectToken(host));
+  }
+
+  void Subscribe(const std::string& subject, natsMsgHandler handler) {
+    CheckNats(natsConnection_Subscribe(&subscriptions.emplace_back(), connection, subject.c_str(),
+                                       handler, this),
+              "subscribe to " + subject, Cause::kSiteDown);
+  }
+
+  void Publish(const std::string& subject, std::string_view packet) {
+    // What piled up during an outage would only arrive too late.
+    if (natsConnection_Status(connection) != NATS_CONN_STATUS_CONNECTED) return;
+    const natsStatus status = natsConnection_Publish(connection, subject.c_str(), packet.data(),
+                                                     static_cast<int>(packet.size()));
+    if (status == NATS_MAX_PAYLOAD && !reported_size.exchange(true)) {
+      handlers.log(
+          Concat("other hosts cannot find this one until the server's max_payload is at least ",
+                 packet.size()));
+    }
+  }
+
+  // Before version 3.11 the client waits for a TLS handshake for ever, also when it reconnects, and
+  // holds up every call meanwhile.
+  void WatchForHang(std::int64_t limit_ms) {
+    watchdog.emplace(os::kSecondNs / 2, [this, limit_ms, seen = std::uint64_t{0},
+                                         still_ms = std::int64_t{0}]() mutable {
+      const std::uint64_t now = calls_begun;
+      // Counted in rounds, as the time for which the process was stopped says nothing.
+      still_ms = std::exchange(seen, now) == now && calls_under_way != 0 ? still_ms + 500 : 0;
+      if (still_ms < limit_ms) return;
+      handlers.give_up(Error(Cause::kSiteDown,
+                             "a NATS server has accepted the connection, and "
+                             "does not finish the TLS handshake"));
+    });
+  }
+  template <typename Call>
+  auto Watched(Call&& call) {
+    struct UnderWay {
+      std::atomic<int>& count;
+      ~UnderWay() { --count; }
+    } under_way{calls_under_way};
+    ++calls_under_way;
+    ++calls_begun;
+    return call();
+  }
+
   // Waits for the client's threads.
   ~Client() {
-    for (natsSubscription* subscription : subscriptions) natsSubscription_Destroy(subscription);
-    natsConnection_Destroy(connection);
+    Watched([&] {
+      for (natsSubscription* subscription : subscriptions) natsSubscription_Destroy(subscription);
+      natsConnection_Destroy(connection);
+    });
+    watchdog.reset();
     natsOptions_Destroy(options);
     nats_CloseAndWait(0);
   }
 
   Handlers handlers;
   std::string prefix;
-  bool reported_size = false;
+  std::atomic<bool> reported_size = false;
+  std::atomic<bool> denied = false;
+  std::atomic<std::uint64_t> calls_begun = 0;
+  std::atomic<int> calls_under_way = 0;
+  std::optional<Repeater> watchdog;
   natsOptions* options = nullptr;
   natsConnection* connection = nullptr;
   std::vector<natsSubscription*> subscriptions;
@@ -167,6 +234,7 @@ Nats::Nats(const NatsSettings& settings, Handlers handlers) : client_(std::make_
            // Otherwise each message waits a millisecond for company.
            natsOptions_SetSendAsap(options, true),
            natsOptions_SetNoEcho(options, true),
+           natsOptions_SetTimeout(options, kConnectTimeoutMs),
            natsOptions_SetMaxReconnect(options, -1),
            natsOptions_SetReconnectWait(options, kReconnectWaitMs),
            natsOptions_SetReconnectJitter(options, kReconnectWaitMs, kReconnectWaitMs),
@@ -180,45 +248,51 @@ Nats::Nats(const NatsSettings& settings, Handlers handlers) : client_(std::make_
     CheckNats(status, "set up the NATS client");
   }
   SetSecurity(options, settings);
-  CheckNats(natsConnection_Connect(&client.connection, options), "connect to " + shown,
-            Cause::kSiteDown);
-  for (const std::string& subject :
-       {client.SubjectOf(std::nullopt), client.SubjectOf(settings.host)}) {
-    CheckNats(natsConnection_Subscribe(&client.subscriptions.emplace_back(), client.connection,
-                                       subject.c_str(), Client::OnMessage, &client),
-              "subscribe to " + subject, Cause::kSiteDown);
-  }
-  Client::OnConnected(client.connection, &client);
+  client.WatchForHang(kHandshakeTimeoutMs + kConnectTimeoutMs * std::ssize(urls));
+  client.Watched([&] {
+    CheckNats(natsConnection_Connect(&client.connection, options), "connect to " + shown,
+              Cause::kSiteDown);
+    client.Subscribe(client.SubjectOf(std::nullopt), Client::OnMessage);
+    client.Subscribe(client.SubjectOf(settings.host), Client::OnMessage);
+    client.Subscribe(client.RenewalSubjectOf(settings.host), Client::OnRenewal);
+    // A server refuses a subscription only afterwards, and keeps the connection.
+    natsConnection_FlushTimeout(client.connection, kConnectTimeoutMs);
+    const char* text = nullptr;
+    if (natsConnection_GetLastError(client.connection, &text) == NATS_NOT_PERMITTED)
+      client.denied = true;
+    Client::OnConnected(client.connection, &client);
+  });
+  CheckOpen();
 }
 
 Nats::~Nats() = default;
 
 void Nats::Send(std::optional<std::string_view> host, std::string_view packet) {
-  // What piled up during an outage would only arrive too late.
-  if (natsConnection_Status(client_->connection) != NATS_CONN_STATUS_CONNECTED) return;
-  const natsStatus status =
-      natsConnection_Publish(client_->connection, client_->SubjectOf(host).c_str(), packet.data(),
-                             static_cast<int>(packet.size()));
-  if (status == NATS_MAX_PAYLOAD && !std::exchange(client_->reported_size, true)) {
-    client_->handlers.log(
-        Concat("other hosts cannot find this one until the server's max_payload is at least ",
-               packet.size()));
-  }
+  client_->Watched([&] { client_->Publish(client_->SubjectOf(host), packet); });
+}
+
+void Nats::SendRenewal(std::string_view host, std::string_view packet) {
+  client_->Watched([&] { client_->Publish(client_->RenewalSubjectOf(host), packet); });
 }
 
 void Nats::CheckOpen() const {
-  if (!natsConnection_IsClosed(client_->connection)) return;
+  if (client_->denied) {
+    Fail(Cause::kSiteDown, "the NATS server denies this agent a subject; it must be allowed to ",
+         "publish and subscribe to ", client_->prefix, ">");
+  }
+  if (!client_->Watched([&] { return natsConnection_IsClosed(client_->connection); })) return;
   const char* text = nullptr;
   Fail(Cause::kSiteDown, "the NATS server has turned this agent away: ",
        natsStatus_GetText(natsConnection_GetLastError(client_->connection, &text)));
 }
 
 std::size_t Nats::MaxPacketBytes() const {
-  return static_cast<std::size_t>(natsConnection_GetMaxPayload(client_->connection));
+  return static_cast<std::size_t>(
+      client_->Watched([&] { return natsConnection_GetMaxPayload(client_->connection); }));
 }
 
 void Nats::Close() {
-  natsConnection_FlushTimeout(client_->connection, kCloseTimeoutMs);
+  client_->Watched([&] { natsConnection_FlushTimeout(client_->connection, kCloseTimeoutMs); });
   client_.reset();
 }
 

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "core/error.h"
+
 namespace lockgraph::cli {
 
 struct NatsSettings {
@@ -24,10 +26,14 @@ struct NatsSettings {
 // sent meanwhile.
 class Nats {
  public:
-  // Both are called from the client's threads, until Close() has returned.
+  // All are called from the client's threads, until Close() has returned.
   struct Handlers {
     std::function<void(std::string_view packet)> receive;
+    // On a thread of its own.
+    std::function<void(std::string_view packet)> receive_renewal;
     std::function<void(std::string_view event)> log;
+    // The client is stuck for good, and so is any thread that calls it. This must end the process.
+    std::function<void(const Error&)> give_up;
   };
 
   // Raises `site_down` where no server lets it in. No message quotes a URL's user or password.
@@ -36,8 +42,9 @@ class Nats {
 
   // With no host, to all of them.
   void Send(std::optional<std::string_view> host, std::string_view packet);
+  void SendRenewal(std::string_view host, std::string_view packet);
   [[nodiscard]] std::size_t MaxPacketBytes() const;
-  // Raises `site_down` where the client has given up for good.
+  // Raises `site_down` where the client has given up for good, or has been denied a subject.
   void CheckOpen() const;
   void Close();
 

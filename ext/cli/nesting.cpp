@@ -4,6 +4,7 @@
 #include <future>
 
 #include "keeper.h"
+#include "os/futex.h"
 #include "process_tree.h"
 
 namespace lockgraph::cli {
@@ -12,6 +13,7 @@ namespace {
 using std::chrono::milliseconds;
 
 constexpr std::string_view kInside = "run:inside:";
+constexpr std::int64_t kOutagePauseNs = 50 * os::kMillisecondNs;
 constexpr milliseconds kFirstSearchPause{10};
 constexpr milliseconds kLongestSearchPause{500};
 
@@ -90,12 +92,30 @@ std::string SearchUntil(const std::future<void>& wait_ended, SqlLocks& searcher,
   return "";
 }
 
+// With no deadline, a site that never returns would go unnoticed.
+std::string AcquireThroughOutages(SqlLocks& locks, const Grant& wanted, std::string timeout_ms,
+                                  std::int64_t deadline_ns) {
+  for (;;) {
+    try {
+      return locks.Value("SELECT lock_acquire(?, ?, ?, ?)", wanted.name, timeout_ms,
+                         Word(wanted.mode), wanted.site);
+    } catch (const Error& error) {
+      const bool outage = error.cause() == Cause::kSiteDown || error.cause() == Cause::kLeaseLost;
+      const std::int64_t left_ns = deadline_ns - os::MonotonicNs();
+      if (!outage || deadline_ns == os::kForeverNs || left_ns <= 0) throw;
+      os::Sleep(std::min(left_ns, kOutagePauseNs));
+    }
+    timeout_ms =
+        Concat(std::max<std::int64_t>(deadline_ns - os::MonotonicNs(), 0) / os::kMillisecondNs);
+  }
+}
+
 }  // namespace
 
-std::string AcquireForRun(SqlLocks& locks, const Grant& wanted, const std::string& timeout_ms) {
+std::string AcquireForRun(SqlLocks& locks, const Grant& wanted, const std::string& timeout_ms,
+                          std::int64_t deadline_ns) {
   const auto acquire = [&] {
-    return locks.Value("SELECT lock_acquire(?, ?, ?, ?)", wanted.name, timeout_ms,
-                       Word(wanted.mode), wanted.site);
+    return AcquireThroughOutages(locks, wanted, timeout_ms, deadline_ns);
   };
   const std::vector<std::string> around = RunsAround(locks);
   if (around.empty()) return acquire();

@@ -12,6 +12,7 @@
 namespace lockgraph::cli {
 
 // Waits for the lock that `wanted` describes, and returns the token.
-std::string AcquireForRun(SqlLocks& locks, const Grant& wanted, const std::string& timeout_ms);
+std::string AcquireForRun(SqlLocks& locks, const Grant& wanted, const std::string& timeout_ms,
+                          std::int64_t deadline_ns);
 
 }  // namespace lockgraph::cli

@@ -20,6 +20,7 @@ struct RunOptions {
   bool create = false;
   int busy_status = EX_TEMPFAIL;
   int grace_ms = 500;
+  int min_hold_ms = 0;
 };
 
 std::string LabelOf(const std::vector<std::string>& command) {
@@ -65,7 +66,7 @@ int RunUnderLock(const RunOptions& options, const Invocation& invocation) {
   const std::int64_t deadline_ns = DeadlineOf(options.timeout_ms);
   std::optional<InUse> in_use;
   try {
-    grant.token = AcquireForRun(locks, grant, options.timeout_ms);
+    grant.token = AcquireForRun(locks, grant, options.timeout_ms, deadline_ns);
     in_use.emplace(grant, deadline_ns);
   } catch (const Error& error) {
     if (error.cause() != Cause::kTimeout) throw;
@@ -74,7 +75,8 @@ int RunUnderLock(const RunOptions& options, const Invocation& invocation) {
 
   setenv("LOCKGRAPH_TOKEN", grant.token.c_str(), 1);
   const std::optional<int> status =
-      RunWithKeeper(invocation.command, grant, *in_use, options.grace_ms * os::kMillisecondNs);
+      RunWithKeeper(invocation.command, grant, *in_use, options.grace_ms * os::kMillisecondNs,
+                    options.min_hold_ms * os::kMillisecondNs);
   if (status) return *status;
   // The next lock call tells who took it.
   locks.Value("SELECT lock_try(?, 0, ?, ?)", grant.name, Word(grant.mode), grant.site);
@@ -116,6 +118,11 @@ Handler DeclareRun(CLI::App& parser) {
   parser
       .add_option("--grace-ms", options->grace_ms,
                   "The time from TERM to KILL, where processes must be ended (default: 500)")
+      ->check(CLI::Range(0, INT_MAX))
+      ->type_name("N");
+  parser
+      .add_option("--min-hold-ms", options->min_hold_ms,
+                  "Keep the lock for at least this long, however soon the command ends")
       ->check(CLI::Range(0, INT_MAX))
       ->type_name("N");
   parser.allow_extras();

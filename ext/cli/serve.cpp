@@ -1,5 +1,5 @@
 // The agent: the main thread waits for this host's connections, and the NATS client's threads
-// bring packets. They take turns.
+// bring packets. They take turns. Two further threads send and receive the renewals of leases.
 
 #include <atomic>
 #include <csignal>
@@ -10,6 +10,7 @@
 #include "lock/sleeper.h"
 #include "locks.h"
 #include "nats.h"
+#include "repeater.h"
 #include "sqlite/binding/json.h"
 #include "subcommand.h"
 
@@ -52,20 +53,37 @@ int Serve(const Invocation& invocation, const ServeOptions& options) {
   const auto session = OpenSession(invocation.database, IsStopOverdue);
 
   std::mutex turn;
+  // The agent comes and goes under both.
+  std::mutex renewals_turn;
   std::optional<cluster::Agent> agent;
-  Nats nats(options.nats, {[&](std::string_view packet) {
-                             const std::lock_guard guard(turn);
-                             if (agent && stop_by_ns == 0) agent->OnPacket(packet);
-                           },
-                           log});
+  Nats nats(options.nats,
+            {[&](std::string_view packet) {
+               const std::lock_guard guard(turn);
+               if (agent && stop_by_ns == 0) agent->OnPacket(packet);
+             },
+             [&](std::string_view packet) {
+               const std::lock_guard guard(renewals_turn);
+               if (agent) agent->OnRenewal(packet);
+             },
+             log, [&](const Error& error) { _exit(Report(error, invocation.json)); }});
   std::unique_lock guard(turn);
-  agent.emplace(*session, options.nats.host, options.lease_ms * os::kMillisecondNs,
-                cluster::Transport{[&](auto host, auto packet) { nats.Send(host, packet); },
-                                   [&] { return nats.MaxPacketBytes(); }, log});
+  {
+    const std::lock_guard other(renewals_turn);
+    agent.emplace(
+        *session, options.nats.host, options.lease_ms * os::kMillisecondNs,
+        cluster::Transport{[&](auto host, auto packet) { nats.Send(host, packet); },
+                           [&] { return nats.MaxPacketBytes(); }, log,
+                           [&](auto host, auto packet) { nats.SendRenewal(host, packet); }});
+  }
+  std::optional<Repeater> renewer(std::in_place, agent->renewal_tick_ns(), [&] { agent->Renew(); });
   std::optional<std::string> objection;
-  // The client's threads must have let go of the agent before either ends.
+  // The other threads must have let go of the agent before it ends, or the client does.
   const auto leave = [&] {
-    agent.reset();
+    renewer.reset();
+    {
+      const std::lock_guard other(renewals_turn);
+      agent.reset();
+    }
     guard.unlock();
     nats.Close();
   };

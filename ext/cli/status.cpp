@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "blocking_tree.h"
+#include "cluster_view.h"
 #include "deadlock/history.h"
 #include "dining/dining.h"
 #include "lock/graph_latch.h"
@@ -25,6 +26,7 @@ constexpr std::size_t kDeadlockStepsShown = 4;
 
 struct StatusOptions {
   bool watch = false;
+  bool cluster = false;
   std::int64_t interval_ms = 1000;
   std::optional<std::string> tables;
 };
@@ -33,9 +35,13 @@ std::string Count(std::size_t count, std::string_view noun) {
   return Concat(count, " ", noun, count == 1 ? "" : "s");
 }
 
-std::string DescribeLocksOf(Session& session, const space::TxnRow& txn) {
+// Gives a snapshot with one transaction's locks.
+using LocksOf = std::function<space::Snapshot(const space::TxnRow&)>;
+
+std::string DescribeLocksOf(const LocksOf& locks_of, const space::TxnRow& txn) {
   if (txn.key.locks > kMostLocksCopied) return Count(txn.key.locks, "lock");
-  const space::Snapshot own = space::TakeSnapshot(session, space::kLocksPart, {.txn = txn.name});
+  space::Snapshot own = locks_of(txn);
+  std::erase_if(own.locks, [](const space::LockRow& lock) { return lock.position != 0; });
   std::string text;
   for (std::size_t index = 0; index < std::min(own.locks.size(), kLocksShown); ++index) {
     const space::LockRow& lock = own.locks[index];
@@ -44,10 +50,10 @@ std::string DescribeLocksOf(Session& session, const space::TxnRow& txn) {
   }
   if (own.locks.size() > kLocksShown)
     text += Concat(" and ", own.locks.size() - kLocksShown, " more");
-  return text.empty() ? "nothing any more" : text;
+  return text.empty() ? Count(txn.key.locks, "lock") : text;
 }
 
-std::string OtherHolders(Session& session, const space::Snapshot& snapshot,
+std::string OtherHolders(const LocksOf& locks_of, const space::Snapshot& snapshot,
                          const std::unordered_set<TxnId>& drawn) {
   std::string text;
   std::vector<const space::TxnRow*> holders;
@@ -55,7 +61,7 @@ std::string OtherHolders(Session& session, const space::Snapshot& snapshot,
     if (txn.key.locks == 0 || drawn.contains(txn.id)) continue;
     if (txn.awaits_outsider) {
       text += Concat("\n", DescribeTxn(txn), "\n└─ is first in line, with ",
-                     DescribeLocksOf(session, txn), "\n");
+                     DescribeLocksOf(locks_of, txn), "\n");
     } else {
       holders.push_back(&txn);
     }
@@ -67,7 +73,7 @@ std::string OtherHolders(Session& session, const space::Snapshot& snapshot,
   text += "\nHolders that nobody waits for:\n";
   for (std::size_t index = 0; index < std::min(holders.size(), kHoldersShown); ++index) {
     text += Concat("  ", DescribeTxn(*holders[index]), "  holds ",
-                   DescribeLocksOf(session, *holders[index]), "\n");
+                   DescribeLocksOf(locks_of, *holders[index]), "\n");
   }
   if (holders.size() <= kHoldersShown) return text;
   return Concat(text, "  and ", holders.size() - kHoldersShown, " more, which --json lists\n");
@@ -97,22 +103,46 @@ std::string RecentDeadlocks(Session& session, std::int64_t now_us) {
   return text;
 }
 
-std::string StatusText(Session& session, const std::string& database) {
-  const space::Snapshot snapshot =
-      space::TakeSnapshot(session, space::kQueuesPart | space::kTxnsPart);
-  const std::int64_t now_us = os::WallUs();
+std::string Headline(const std::string& database, const space::Snapshot& snapshot,
+                     std::size_t waiting_elsewhere) {
   std::size_t held = 0;
-  std::size_t waiting = 0;
+  std::size_t waiting = waiting_elsewhere;
   for (const space::TxnRow& txn : snapshot.txns) {
     const std::size_t turns_awaited = txn.awaits_outsider && txn.key.locks > 0 ? 1 : 0;
     held += txn.key.locks - turns_awaited;
     waiting += turns_awaited;
   }
   for (const Queue& queue : snapshot.queues) waiting += queue.waiters.size();
-  const Trees trees = BlockingTrees(snapshot, now_us);
   return Concat(Printable(database), ": ", Count(held, "lock"), " held, ",
-                Count(waiting, "request"), " waiting\n", trees.text,
-                OtherHolders(session, snapshot, trees.txns),
+                Count(waiting, "request"), " waiting\n");
+}
+
+std::string ClusterStatusText(Session& session, const std::string& database) {
+  const std::int64_t now_us = os::WallUs();
+  const ClusterView view = ViewCluster(session, now_us);
+  const Trees trees = BlockingTrees(view.snapshot, now_us);
+  const auto locks_of = [&](const space::TxnRow& txn) {
+    space::Snapshot own = {.site_names = view.snapshot.site_names};
+    std::ranges::copy_if(view.snapshot.locks, std::back_inserter(own.locks),
+                         [&](const space::LockRow& lock) { return lock.txn == txn.id; });
+    return own;
+  };
+  return Concat(Headline(database, view.snapshot, 0), view.hosts, trees.text,
+                OtherHolders(locks_of, view.snapshot, trees.txns));
+}
+
+std::string StatusText(Session& session, const std::string& database) {
+  const space::Snapshot snapshot =
+      space::TakeSnapshot(session, space::kQueuesPart | space::kTxnsPart);
+  const std::vector<space::RemoteWait> elsewhere = space::ReadRemoteWaits(session);
+  const std::int64_t now_us = os::WallUs();
+  const Trees trees = BlockingTrees(snapshot, now_us);
+  const auto locks_of = [&](const space::TxnRow& txn) {
+    return space::TakeSnapshot(session, space::kLocksPart, {.txn = txn.name});
+  };
+  return Concat(Headline(database, snapshot, elsewhere.size()), trees.text,
+                DescribeRemoteWaits(elsewhere, snapshot, now_us),
+                OtherHolders(locks_of, snapshot, trees.txns),
                 DescribePhilosophers(dining::ReadDining(session, std::nullopt, true)),
                 RecentDeadlocks(session, now_us));
 }
@@ -143,19 +173,25 @@ Handler DeclareStatus(CLI::App& parser) {
   parser.add_option("--interval-ms", options->interval_ms, "How often (default: 1000)")
       ->check(CLI::Range(1, 86'400'000))
       ->needs(watch);
-  parser.add_option("--tables", options->tables, "Print only these, such as lock_waits, as JSON");
+  CLI::Option* cluster = parser.add_flag("--cluster", options->cluster, "Show every host");
+  parser.add_option("--tables", options->tables, "Print only these, such as lock_waits, as JSON")
+      ->excludes(cluster);
   return [options](const Invocation& invocation) {
     if (invocation.json || options->tables) {
       SqlLocks locks(invocation.database);
       const std::string tables = options->tables.value_or(
-          "lock_transactions, lock_table, lock_waits, lock_cycles, lock_deadlocks, lock_sites, "
-          "dining_philosophers, dining_forks");
+          options->cluster ? "lock_hosts, lock_sites, lock_cluster_transactions, "
+                             "lock_cluster_table, lock_cluster_waits"
+                           : "lock_transactions, lock_table, lock_waits, lock_cycles, "
+                             "lock_deadlocks, lock_sites, "
+                             "dining_philosophers, dining_forks");
       return Show(*options, [&] { return locks.Value("SELECT lock_status(?)", tables) + "\n"; });
     }
     const auto session = OpenSession(invocation.database);
     return Show(*options, [&] {
       session->file().CheckIntact();
-      const std::string text = StatusText(*session, invocation.database);
+      const std::string text =
+          (options->cluster ? ClusterStatusText : StatusText)(*session, invocation.database);
       return options->watch ? AsFrame(text) : text;
     });
   };

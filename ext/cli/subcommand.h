@@ -32,6 +32,9 @@ struct ExitError : Error {
   int status;
 };
 
+// Prints it, and returns its exit status.
+int Report(const Error& error, bool json);
+
 // Writes to standard output at once. Raises `io` where it cannot.
 void Print(std::string_view text);
 

@@ -30,13 +30,14 @@ Agent::Agent(Session& session, const std::string& host, std::int64_t lease_ns, T
     : session_(session),
       transport_(std::move(transport)),
       host_(host),
+      renewals_(lease_ns),
       roster_(session, host, BeginServing(session, host, lease_ns)),
       searches_(session,
                 [this](HostId to, const wire::Search& search) {
-                  if (Link* link = LinkTo(to)) link->peer.Send(search);
+                  if (Link* link = LinkTo(to)) link->Send({.letter = search});
                 }),
       services_{[this](HostId from, const wire::Search& search) { searches_.On(from, search); },
-                [this](std::string_view site) { return claims_.contains(site); }},
+                [this](std::string_view site) { return claims_.contains(site); }, renewals_},
       joined_ns_(os::DeadlineAfter(kJoiningNs)) {
   session.attachment = &memory_;
 }
@@ -47,11 +48,17 @@ std::int64_t Agent::tick_ns() const {
   return std::min(kTickNs, session_.header().cluster.lease_ns / 20);
 }
 
+// Another host's lease may be the shortest that there is.
+std::int64_t Agent::renewal_tick_ns() const {
+  return std::min(protocol::kShortestLeaseNs / 4, session_.header().cluster.lease_ns / 40);
+}
+
 template <typename Body>
 void Agent::Surviving(Body&& body) {
   try {
     session_.set_latch_timeout(table::kLatchTimeoutNs);
     session_.file().CheckIntact();
+    renewals_.NoteProgress();
     body();
   } catch (const std::exception& error) {
     transport_.log(Printable(error.what()));
@@ -79,6 +86,29 @@ void Agent::OnPacket(std::string_view bytes) {
   });
 }
 
+void Agent::OnRenewal(std::string_view bytes) {
+  const table::Cluster& cluster = session_.header().cluster;
+  ++cluster.packets_received;
+  try {
+    flat::Require(bytes.size() <= kFrameOverhead);
+    const wire::Packet packet = wire::DecodePacket(bytes);
+    flat::Require(std::holds_alternative<wire::Frame>(packet));
+    const auto& frame = std::get<wire::Frame>(packet);
+    if (renewals_.On(frame)) WitnessTimestamp(session_.header(), frame.newest_timestamp);
+  } catch (const Error&) {
+    ++cluster.malformed;
+  }
+}
+
+void Agent::Renew() {
+  for (auto& [host, frame] : renewals_.TakeDue()) {
+    frame.host = host_;
+    frame.newest_timestamp = session_.header().last_timestamp;
+    ++session_.header().cluster.packets_sent;
+    transport_.send_renewal(host, wire::EncodePacket(frame));
+  }
+}
+
 void Agent::Work() {
   Surviving([&] {
     const bool tick = os::MonotonicNs() >= next_tick_ns_;
@@ -93,9 +123,9 @@ void Agent::On(const wire::Hello& hello) {
     ++session_.header().cluster.malformed;
     return;
   }
-  if (const auto reason = roster_.ObjectionTo(hello)) {
-    transport_.log(Concat("refused an agent: ", *reason));
-    return Publish(std::nullopt, wire::Objection{hello.run, *reason});
+  if (const auto objection = roster_.ObjectionTo(hello)) {
+    transport_.log(Concat("refused an agent: ", objection->reason));
+    return Publish(std::nullopt, *objection);
   }
   if (roster_.MustRestamp(hello)) {
     for (auto& [id, known] : known_) Unlink(known, "a clash of timestamps");
@@ -111,15 +141,19 @@ void Agent::On(const wire::Hello& hello) {
     if (error.cause() != Cause::kLimit) throw;
     return Publish(std::nullopt, wire::Objection{hello.run, std::string(error.detail())});
   }
+  roster_.NoteCeiling(hello);
   Known& known = known_[id];
   if (std::exchange(known.run, hello.run) == hello.run) return;
+  UnderGraphLatch(session_, [&](const GraphLatched& /*latched*/) {
+    hosts::SetVersion(session_, id, hello.version);
+  });
   Unlink(known, "its agent has restarted");
   Publish(std::nullopt, roster_.Greeting());
   Relink(id, known);
 }
 
 void Agent::On(const wire::Objection& objection) {
-  if (objection.run == roster_.run()) objection_ = Printable(objection.reason);
+  if (roster_.YieldsTo(objection)) objection_ = Printable(objection.reason);
 }
 
 void Agent::On(const wire::Frame& frame) {
@@ -133,6 +167,7 @@ void Agent::On(const wire::Frame& frame) {
     return Unlink(known_.at(id), error.detail());
   }
   if (hosts::HasLease(session_, id) && !std::exchange(known_.at(id).logged_up, true)) {
+    link->peer.record().up_since_us = os::WallUs();
     transport_.log(Concat("host ", Quote(frame.host), " is up"));
   }
 }
@@ -146,9 +181,10 @@ void Agent::Unlink(Known& known, std::string_view why) {
   const std::unique_ptr<Link> link = std::move(known.link);
   if (link == nullptr) return;
   if (std::exchange(known.logged_up, false)) {
+    link->peer.record().down_since_us = os::WallUs();
     transport_.log(Concat("host ", Quote(link->peer.name), " is down: ", why));
   }
-  SendFrame(*link, link->peer.channel.LastFrame());
+  SendFrame(*link, link->peer.channel->LastFrame());
 }
 
 // A new channel's lease must not revive what rested on the old one's.
@@ -162,6 +198,8 @@ void Agent::Relink(HostId id, Known& known) {
   if (!clear) return;
   known.link = std::make_unique<Link>(session_, id, services_);
   known.link->peer.Send(sites_);
+  // Searches may have ended with the last channel.
+  session_.header().cluster.sweep_due = true;
 }
 
 void Agent::Tick() {
@@ -172,12 +210,15 @@ void Agent::Tick() {
     next_hello_ns_ = 0;
     transport_.log(Concat("serving as host ", Quote(host_)));
   }
+  // Those that lock_forget_host() has removed.
+  std::erase_if(known_,
+                [&](const auto& each) { return HostAt(session_, each.first).name.size == 0; });
   for (auto& [id, known] : known_) {
-    if (known.link && known.link->peer.channel.HasLapsed(os::BootNs())) {
+    if (known.link && known.link->peer.channel->HasLapsed()) {
       Unlink(known, "it has stopped, or its lease has run out");
     }
   }
-  if (hosts::IsTied(session_)) ReapAll(session_);
+  if (hosts::IsTied(session_)) reaping_.RunIfDue([&] { ReapAll(session_); });
   dining::ExcuseForOtherHosts(session_);
   for (auto& [id, known] : known_) {
     if (!known.link) Relink(id, known);
@@ -186,23 +227,41 @@ void Agent::Tick() {
     known.link->RetrySites();
   }
   UnderGraphLatch(session_, [&](const GraphLatched& latched) {
-    for (auto& [id, known] : known_) {
-      if (known.link) known.link->origin.ReportRegrouped(latched);
-    }
-    if (hosts::IsTied(session_)) {
-      for (const Txn* proxy : ProxiesInOldersWay(latched)) {
-        if (Link* link = LinkTo(proxy->remote.host)) link->home.RepeatWound(latched, *proxy);
-      }
-    }
-    if (now_ns < stale_replies_.second + kReplyKeptNs) return;
-    const table::Cluster& cluster = session_.header().cluster;
-    for (const table::JournalEntry& entry : EntriesOf(latched, cluster.replies)) {
-      if (entry.id <= stale_replies_.first) RemoveEntry(latched, cluster.replies, entry);
-    }
-    stale_replies_ = {cluster.outbox.last_id, now_ns};
+    CheckRegroupings(latched);
+    DropStaleReplies(latched);
   });
+  if (hosts::IsTied(session_) && session_.header().settings.method == Method::kWoundWait) {
+    wounding_.RunIfDue([&] { RepeatWounds(); });
+  }
   searches_.Tick();
   std::erase_if(claims_, [&](const auto& claim) { return claim.second < now_ns; });
+}
+
+void Agent::CheckRegroupings(const GraphLatched& latched) {
+  const std::uint64_t regroupings = latched.header().cluster.regroupings;
+  if (std::exchange(regroupings_, regroupings) == regroupings) return;
+  for (auto& [id, known] : known_) {
+    if (known.link) known.link->origin.ReportRegrouped(latched);
+  }
+}
+
+void Agent::RepeatWounds() {
+  UnderGraphLatch(session_, [&](const GraphLatched& latched) {
+    for (const Txn* proxy : ProxiesInOldersWay(latched)) {
+      Link* link = LinkTo(proxy->remote.host);
+      if (link != nullptr && !link->IsCongested()) link->home.RepeatWound(latched, *proxy);
+    }
+  });
+}
+
+void Agent::DropStaleReplies(const GraphLatched& latched) {
+  const std::int64_t now_ns = os::MonotonicNs();
+  if (now_ns < stale_replies_.second + kReplyKeptNs) return;
+  const table::Cluster& cluster = latched.header().cluster;
+  for (const table::JournalEntry& entry : EntriesOf(latched, cluster.replies)) {
+    if (entry.id <= stale_replies_.first) RemoveEntry(latched, cluster.replies, entry);
+  }
+  stale_replies_ = {cluster.outbox.last_id, now_ns};
 }
 
 // Requests go ahead of letters, which may ask about them.
@@ -268,7 +327,7 @@ void Agent::Flush(bool tick) {
   for (auto& [id, known] : known_) {
     if (!known.link) continue;
     known.link->SendReplies();
-    while (auto frame = known.link->peer.channel.NextFrame(os::BootNs(), room, tick)) {
+    while (auto frame = known.link->peer.channel->NextFrame(room, tick)) {
       SendFrame(*known.link, std::move(*frame));
     }
   }

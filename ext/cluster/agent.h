@@ -1,7 +1,7 @@
 #pragma once
 
 // Joins one space to those of other hosts, over any transport that may lose, delay or repeat
-// packets. It starts no thread, and its caller makes one call at a time.
+// packets. It starts no thread. Its caller makes one call at a time, and renews beside that.
 
 #include <functional>
 #include <map>
@@ -24,6 +24,8 @@ struct Transport {
   std::function<std::size_t()> max_packet_bytes;
   // An event for the operator.
   std::function<void(std::string_view)> log;
+  // To the other's OnRenewal(), by a way on which no other packet can hold it up.
+  std::function<void(std::string_view host, std::string_view packet)> send_renewal;
 };
 
 class Agent {
@@ -39,6 +41,12 @@ class Agent {
   // Call when the session is woken, and at least once in tick_ns().
   void Work();
   [[nodiscard]] std::int64_t tick_ns() const;
+
+  // These two may be called from other threads at any time.
+  void OnRenewal(std::string_view bytes);
+  void Renew();
+  // How often to call that.
+  [[nodiscard]] std::int64_t renewal_tick_ns() const;
 
   // Set where another agent has objected to this one, which must then stop.
   [[nodiscard]] const std::optional<std::string>& objection() const { return objection_; }
@@ -57,6 +65,9 @@ class Agent {
   void On(const wire::Objection& objection);
   void On(const wire::Frame& frame);
   void Tick();
+  void CheckRegroupings(const GraphLatched& latched);
+  void RepeatWounds();
+  void DropStaleReplies(const GraphLatched& latched);
   void Relink(HostId id, Known& known);
   void Unlink(Known& known, std::string_view why);
   void Pump(bool tick);
@@ -73,6 +84,7 @@ class Agent {
   const Transport transport_;
   const std::string host_;
   deadlock::AgentMemory memory_;
+  Renewals renewals_;
   Roster roster_;
   Searches searches_;
   const Services services_;
@@ -82,6 +94,9 @@ class Agent {
   // Until when each site that a connection here wants to add is spoken for.
   std::map<std::string, std::int64_t, std::less<>> claims_;
   std::optional<std::string> objection_;
+  Pacer reaping_;
+  Pacer wounding_;
+  std::uint64_t regroupings_ = 0;
   std::int64_t joined_ns_;
   std::int64_t next_tick_ns_ = 0;
   std::int64_t next_hello_ns_ = 0;

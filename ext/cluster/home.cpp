@@ -5,6 +5,7 @@
 #include "core/flat.h"
 #include "deadlock/detection.h"
 #include "hosts/hosts.h"
+#include "hosts/outbox.h"
 #include "lock/asking.h"
 #include "lock/endings.h"
 #include "lock/graph_latch.h"
@@ -33,6 +34,16 @@ std::string FreeProxyName(const GraphLatched& latched, std::string_view name,
     while (size > 0 && size < name.size() && (name[size] & 0xc0) == 0x80) --size;
     std::string chosen = Concat(name.substr(0, size), suffix);
     if (table::FindTxn(latched, chosen) == nullptr) return chosen;
+  }
+}
+
+void SearchFrom(const GraphLatched& latched, const Txn& proxy) {
+  const table::Settings& settings = latched.header().settings;
+  const Txn& node = NodeOf(latched, proxy);
+  const bool follows_waits =
+      settings.method == Method::kEdgeChasing || settings.method == Method::kPathPushing;
+  if (follows_waits && !settings.manual_detect && proxy.wait_count != 0) {
+    hosts::PostLetter(latched, kThisHost, wire::Search{settings.method, node.id});
   }
 }
 
@@ -141,6 +152,10 @@ bool Home::Place(const GraphLatched& latched, const wire::Ask& ask, const LockSp
   if (proxy == nullptr) Fail(Cause::kSiteDown, "the lease has run out");
   SetNode(latched, *proxy, ask.node);
   if (!ask.alone) NodeOf(latched, *proxy).graph.may_block_others = true;
+  // Its earlier wait may have been passed over for being its only one.
+  if (proxy->remote.sole_wait && proxy->wait_count != 0) SearchFrom(latched, *proxy);
+  latched.Set(proxy->remote.sole_wait, ask.sole_wait);
+  latched.Commit();
 
   RequestId& id = placed_.at(ask.request).id;
   const lock::Asked asked = AskAndCheck(
@@ -199,13 +214,21 @@ void Home::On(const GraphLatched& latched, const wire::Drop& drop) {
   }
   // A prepared transaction ends whole, by its Fate.
   const Request* request = FindRequest(latched, placed);
-  if (request != nullptr && !IsPrepared(latched[request->txn])) DropRequest(latched, *request);
+  if (request != nullptr && !IsPrepared(latched[request->txn])) {
+    // Its owner may have gone on to wait elsewhere, while searches still stopped here.
+    if (request->wait && latched[request->txn].request_count > 1)
+      latched.header().cluster.sweep_due = true;
+    DropRequest(latched, *request);
+  }
   EndIfIdle(latched, placed.txn);
 }
 
 void Home::On(const GraphLatched& latched, const wire::Regroup& regroup) {
   const Txn* proxy = FindProxy(latched, regroup.txn);
   if (proxy == nullptr) return;
+  latched.Set(proxy->remote.sole_wait, false);
+  latched.Commit();
+  if (NodeOf(latched, *proxy).id == regroup.node.id) return SearchFrom(latched, *proxy);
   SetNode(latched, *proxy, regroup.node);
   deadlock::RecheckEveryWait(latched);
 }

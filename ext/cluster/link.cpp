@@ -7,6 +7,7 @@
 #include "dining/remote_edges.h"
 #include "dining/seats.h"
 #include "hosts/hosts.h"
+#include "hosts/moves.h"
 #include "lock/graph_latch.h"
 #include "lock/holds.h"
 #include "lock/sites.h"
@@ -14,6 +15,8 @@
 #include "protocol/codec.h"
 #include "protocol/renumber.h"
 #include "space/cluster_snapshot.h"
+#include "space/host_admin.h"
+#include "space/named.h"
 #include "space/snapshot.h"
 #include "table/txns.h"
 #include "twophase/prepared.h"
@@ -23,6 +26,9 @@ namespace lockgraph::cluster {
 namespace {
 
 constexpr std::size_t kMaxForeignNames = 100'000;
+constexpr std::uint64_t kCongestedBytes = std::uint64_t{8} << 20;
+// Far enough below the channel's own limit, which would end it.
+constexpr std::uint64_t kMostBytesBeforeSnapshot = std::uint64_t{64} << 20;
 
 void AddNames(const GraphLatched& latched, wire::Mail& mail) {
   const auto& foreign = deadlock::MemoryOf(latched).foreign_names;
@@ -39,8 +45,9 @@ void AddNames(const GraphLatched& latched, wire::Mail& mail) {
 
 Link::Link(Session& session, HostId id, const Services& services)
     : peer{session, id, hosts::NameOfHost(session, id),
-           protocol::Channel(os::RandomBits() | 1, session.header().cluster.lease_ns)},
+           std::make_shared<SharedChannel>(HostAt(session, id), session.header().cluster.lease_ns)},
       services_(services) {
+  services.renewals.Add(peer.name, peer.channel);
   UnderGraphLatch(session, [&](const GraphLatched& latched) {
     home.ReportKept(latched);
     // The last channel may have lost any report.
@@ -51,26 +58,14 @@ Link::Link(Session& session, HostId id, const Services& services)
   });
 }
 
-Link::~Link() {
-  peer.record().lease_until_ns = 0;
-  ++peer.record().breaks;
-}
+bool Link::IsCongested() const { return peer.channel->backlog() > kCongestedBytes; }
 
 void Link::OnFrame(const wire::Frame& frame) {
   const table::Header& header = session_.header();
-  // Under the latch, so that a lease which anyone has seen run out is never extended.
-  const bool accepted = UnderGraphLatch(session_, [&](const GraphLatched& /*latched*/) {
-    if (!peer.channel.Accept(frame, os::BootNs())) return false;
-    session_.Set(header.lease_horizon_ns,
-                 std::max(header.lease_horizon_ns, os::DeadlineAfter(header.cluster.lease_ns)));
-    session_.Commit();
-    peer.record().keep_until_ns = peer.channel.keep_until_ns();
-    peer.record().lease_until_ns = peer.channel.lease_until_ns();
-    return true;
-  });
-  if (!accepted) return;
+  if (!peer.channel->Accept(frame)) return;
   WitnessTimestamp(header, frame.newest_timestamp);
-  while (const auto bytes = peer.channel.TakeLetter()) {
+  while (const auto bytes = peer.channel->TakeLetter()) {
+    services_.renewals.NoteProgress();
     try {
       Dispatch(wire::DecodeLetter(*bytes));
     } catch (const Error& error) {
@@ -97,7 +92,12 @@ void Link::Dispatch(const wire::Letter& letter) {
 }
 
 void Link::Send(const hosts::Posted& posted) {
-  if (const auto* mail = std::get_if<wire::Mail>(&posted.letter)) {
+  const auto* mail = std::get_if<wire::Mail>(&posted.letter);
+  if ((mail != nullptr || std::holds_alternative<wire::Search>(posted.letter)) && IsCongested()) {
+    session_.header().cluster.sweep_due = true;
+    return;
+  }
+  if (mail != nullptr) {
     wire::Mail named = *mail;
     try {
       UnderGraphLatch(session_, [&](const GraphLatched& latched) { AddNames(latched, named); });
@@ -173,14 +173,21 @@ void Link::On(const wire::Mail& mail) {
                                  mail.bytes};
   protocol::Message message = Decode(envelope);
   RenumberSites(message, renumber);
+  if (auto* trail = std::get_if<protocol::Trail>(&message.body)) ++trail->hops;
   envelope = Encode(message);
-  // A later round makes up for it, once the site is known.
-  if (!known || hosts::IsRemote(session_, envelope.target)) return;
+  if (!known || hosts::IsRemote(session_, envelope.target)) {
+    session_.header().cluster.sweep_due = true;
+    return;
+  }
   auto& foreign = deadlock::MemoryOf(session_).foreign_names;
   if (foreign.size() > kMaxForeignNames) foreign.clear();
   for (const auto& [node, name] : mail.names) foreign[node] = name;
   UnderGraphLatch(session_,
                   [&](const GraphLatched& latched) { messaging::Accept(latched, envelope); });
+}
+
+void Link::On(const wire::Search& search) {
+  services_.search(peer.id, {search.method, search.node, search.hops + 1});
 }
 
 void Link::On(const wire::EdgeReport& report) {
@@ -215,6 +222,8 @@ wire::Reply Link::ReplyTo(const wire::Question& question) {
                           : services_.is_claiming(question.site)) {
         hosts::FailSiteTaken(session_, question.site);
       }
+      reply.bytes = hosts::PackMoves(hosts::MovesOf(
+          durable::Durable(session_.space->database(), session_.interrupted()), question.site));
       break;
     case wire::Topic::kCheck:
       reply.number = IsStanding(session_, question.text,
@@ -227,10 +236,20 @@ wire::Reply Link::ReplyTo(const wire::Question& question) {
       Resolve(question);
       break;
     case wire::Topic::kSnapshot:
+      if (peer.channel->backlog() + reply_bytes_ > kMostBytesBeforeSnapshot) {
+        Fail(Cause::kLimit, "host ", Quote(hosts::NameOfHost(session_, kThisHost)),
+             " has too many reports on their way here; ask again later");
+      }
       reply.bytes = space::PackOwnSnapshot(session_, static_cast<space::Parts>(question.number));
       break;
     case wire::Topic::kSeat:
       dining::AnswerWhereSeated(session_, question.text, reply);
+      break;
+    case wire::Topic::kKill:
+      reply.number = space::KillHere(session_, question.text, Printable(question.site));
+      break;
+    case wire::Topic::kForget:
+      space::ForgetHostHere(session_, question.text);
       break;
   }
   return reply;
@@ -244,10 +263,12 @@ void Link::On(const wire::Question& question) {
     reply = {question.id, error.cause(), 0, std::string(error.detail())};
   }
   if (question.topic == wire::Topic::kResolve) origin.ReportFates();
+  reply_bytes_ += reply.bytes.size();
   replies_.push_back(std::move(reply));
 }
 
 void Link::SendReplies() {
+  reply_bytes_ = 0;
   for (wire::Reply& reply : std::exchange(replies_, {})) peer.Send(std::move(reply));
 }
 

@@ -18,14 +18,14 @@ struct Services {
   std::function<void(HostId from, const wire::Search&)> search;
   // Whether this host is about to add the site.
   std::function<bool(std::string_view site)> is_claiming;
+  Renewals& renewals;
 };
 
 // No latch may be held in its calls. After an error it must be destroyed, as letters may be lost.
 class Link {
  public:
   Link(Session& session, HostId id, const Services& services);
-  // The other host's locks here stay until its lease runs out. Ours there lose their lease at once.
-  ~Link();
+  ~Link() { peer.channel->Close(); }
   Link(const Link&) = delete;
   Link& operator=(const Link&) = delete;
 
@@ -36,6 +36,8 @@ class Link {
   // Call now and then. A site may have been in use when the other host removed it, or still a third
   // host's when it added it.
   void RetrySites();
+  // Whether so much is on its way that what can be left out should be.
+  [[nodiscard]] bool IsCongested() const;
 
   Peer peer;
   Home home{peer};
@@ -45,7 +47,7 @@ class Link {
   void On(const wire::SiteList& list);
   void On(const wire::Mail& mail);
   void On(const wire::EdgeReport& report);
-  void On(const wire::Search& search) { services_.search(peer.id, search); }
+  void On(const wire::Search& search);
   void On(const wire::Question& question);
   void On(const wire::Reply& reply);
   void AdoptTheirSites();
@@ -62,6 +64,7 @@ class Link {
   // Who asked each question that has no reply yet.
   std::map<std::int64_t, TxnId> askers_;
   std::vector<wire::Reply> replies_;
+  std::size_t reply_bytes_ = 0;
 };
 
 }  // namespace lockgraph::cluster

@@ -20,6 +20,10 @@ wire::Identity IdentityOf(const Txn& txn) {
            txn.request_count - txn.wait_count, txn.rank.restarts}};
 }
 
+bool HasSoleWait(const Txn& txn) {
+  return txn.wait_count <= 1 && !txn.graph.leader && txn.graph.followers.empty();
+}
+
 bool Waits(const GraphLatched& latched, const Txn& node) {
   bool waits = false;
   ForEachWaitOfNode(latched, node, [&](const Request& /*wait*/) { waits = true; });
@@ -44,13 +48,13 @@ void Origin::Ask(const GraphLatched& latched, const table::Mirror& mirror) {
   const Txn& node = NodeOf(latched, txn);
   const table::Settings& settings = latched.header().settings;
   asked_[mirror.id] = {latched.RefOf(mirror), txn.id};
-  askers_[txn.id] = {node.id, askers_[txn.id].requests + 1};
-  const bool alone = node.kind == table::TxnKind::kConnection && node.graph.followers.empty() &&
-                     node.request_count == 1;
+  const bool sole_wait = HasSoleWait(txn);
+  askers_[txn.id] = {node.id, askers_[txn.id].requests + 1, sole_wait};
+  const bool alone = node.graph.followers.empty() && node.request_count == 1;
   peer_.Send(wire::Ask{mirror.id, IdentityOf(txn), IdentityOf(node),
                        std::string(lock::SiteName(latched, resource.site)),
                        std::string(resource.name()), request.mode(), request.scope,
-                       mirror.may_queue, alone, settings.method, settings.victim});
+                       mirror.may_queue, alone, settings.method, settings.victim, sole_wait});
 }
 
 const Request* Origin::FindRequest(const GraphLatched& latched, RequestId id) {
@@ -112,7 +116,9 @@ void Origin::ExpectPrepare(const GraphLatched& latched, TxnId id) {
 void Origin::ReportRegrouped(const GraphLatched& latched) {
   for (auto& [id, asker] : askers_) {
     const Txn* txn = table::FindTxn(latched, id);
-    if (txn == nullptr || NodeOf(latched, *txn).id == asker.node) continue;
+    if (txn == nullptr) continue;
+    if (NodeOf(latched, *txn).id == asker.node && (!asker.sole_wait || HasSoleWait(*txn))) continue;
+    asker.sole_wait = false;
     asker.node = NodeOf(latched, *txn).id;
     peer_.Send(wire::Regroup{id, IdentityOf(NodeOf(latched, *txn))});
   }

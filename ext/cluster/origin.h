@@ -21,7 +21,7 @@ class Origin {
   void On(const GraphLatched& latched, const wire::Keeping& keeping);
   // The home is about to be asked to prepare this transaction.
   void ExpectPrepare(const GraphLatched& latched, TxnId id);
-  // Tells the home of those that have joined another transaction, or left one.
+  // Tells the home of those that have joined another transaction, left one, or got a second wait.
   void ReportRegrouped(const GraphLatched& latched);
 
   // Tells the home of prepared transactions that have ended or fallen in doubt. No latch may be
@@ -32,6 +32,8 @@ class Origin {
   struct Asker {
     TxnId node = 0;
     std::size_t requests = 0;
+    // As the home was last told.
+    bool sole_wait = false;
   };
   struct Forwarded {
     table::Ref<table::Mirror> mirror;

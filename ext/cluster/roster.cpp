@@ -2,15 +2,20 @@
 
 #include "cluster/serving.h"
 #include "hosts/hosts.h"
+#include "hosts/moves.h"
 #include "lock/graph_latch.h"
 #include "lock/sites.h"
+#include "space/site_admin.h"
 
 namespace lockgraph::cluster {
 
 Roster::Roster(Session& session, std::string host, std::uint64_t space)
-    : session_(session), me_{std::move(host), space, os::RandomBits(), os::WallUs(), true} {}
+    : session_(session), me_{std::move(host), space, os::RandomBits(), os::WallUs(), true} {
+  me_.version = LOCKGRAPH_VERSION;
+}
 
 const wire::Hello& Roster::Greeting() {
+  me_.token_ceiling = session_.header().token_ceiling;
   me_.sites.clear();
   for (const wire::SiteList::Entry& site : ListSites(session_).sites) {
     if (site.host == me_.host && site.name != "local") me_.sites.push_back(site.name);
@@ -41,7 +46,65 @@ bool Roster::IsImpostor(const wire::Hello& other) {
          IsHostInUse(session_, host);
 }
 
-std::optional<std::string> Roster::ObjectionTo(const wire::Hello& other) {
+std::optional<wire::Objection> Roster::ObjectionTo(const wire::Hello& other) {
+  wire::Objection objection = {.run = other.run, .space = me_.space};
+  for (const std::string& name : other.sites) {
+    const SiteId site = lock::LookUpSite(session_, name);
+    if (site != kNoSite && HostAt(session_, lock::SiteAt(session_, site).host).space != other.space)
+      objection.sites.push_back(name);
+  }
+  std::vector<std::string> moved;
+  if (!objection.sites.empty()) {
+    const durable::Durable durable(session_.space->database(), session_.interrupted());
+    for (const std::string& name : objection.sites) {
+      const std::int64_t at_us = hosts::MovedAtUs(durable, name, other.space);
+      if (at_us != 0) moved.push_back(name);
+      objection.moved_us = std::max(objection.moved_us, at_us);
+    }
+  }
+  if (!moved.empty()) {
+    objection.reason =
+        Concat("site ", Quote(moved.front()), " was moved away from host ", Quote(other.host),
+               ", as host ", Quote(me_.host), " knows, so it is ",
+               "now stopped there; remove it from that database with ", "lock_remove_site()");
+    objection.sites = std::move(moved);
+  } else if (auto reason = ReasonAgainst(other)) {
+    objection.reason = std::move(*reason);
+  } else {
+    return std::nullopt;
+  }
+  return objection;
+}
+
+bool Roster::YieldsTo(const wire::Objection& objection) {
+  if (objection.run != me_.run) return false;
+  if (!objection.sites.empty()) {
+    // The old home of a site does not know that it has lost it.
+    const durable::Durable durable(session_.space->database(), session_.interrupted());
+    if (std::ranges::any_of(objection.sites, [&](const std::string& name) {
+          return hosts::MovedAtUs(durable, name, objection.space) > objection.moved_us;
+        })) {
+      return false;
+    }
+  }
+  if (objection.moved_us == 0) return true;
+  for (const std::string& name : objection.sites) {
+    const SiteId site = lock::LookUpSite(session_, name);
+    if (site != kNoSite && site != kLocalSite && !hosts::IsRemote(session_, site))
+      space::FenceSite(session_, name);
+  }
+  return true;
+}
+
+void Roster::NoteCeiling(const wire::Hello& other) {
+  if (other.token_ceiling < noted_ceilings_[other.space] + hosts::kCeilingSlack) return;
+  const durable::Durable durable(session_.space->database(), session_.interrupted());
+  hosts::NoteCeiling(durable, other.space, other.token_ceiling);
+  durable.Commit();
+  noted_ceilings_[other.space] = std::min(other.token_ceiling, kMaxToken);
+}
+
+std::optional<std::string> Roster::ReasonAgainst(const wire::Hello& other) {
   if (auto claim = RivalClaim(other)) return Precedes(other) ? claim : std::nullopt;
   // What this host remembers of a third may be stale, so it only keeps out a newcomer.
   if (!other.joining || me_.joining) return std::nullopt;

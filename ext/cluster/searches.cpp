@@ -12,9 +12,7 @@ namespace {
 
 // Each round may call for more, so a tangle is left to the next sweep.
 constexpr std::size_t kMaxSearchesInTick = 1024;
-constexpr std::int64_t kSweepEveryNs = os::kSecondNs;
-// Sweeps hold the graph latch, and may have this share of the time.
-constexpr std::int64_t kSweepShare = 100;
+constexpr std::int64_t kIdleSweepEveryNs = 60 * os::kSecondNs;
 
 }  // namespace
 
@@ -30,13 +28,15 @@ HostSet Searches::HostsToTell(const GraphLatched& latched, HostId from, TxnId no
 }
 
 void Searches::On(HostId from, const wire::Search& search) {
-  if (!IsDetector(search.method) || ++begun_this_tick_ > kMaxSearchesInTick) return;
+  if (!IsDetector(search.method)) return;
+  if (++begun_this_tick_ > kMaxSearchesInTick) {
+    session_.header().cluster.sweep_due = true;
+    return;
+  }
   const HostSet hosts = UnderGraphLatch(session_, [&](const GraphLatched& latched) -> HostSet {
-    const bool centralized = search.method == Method::kCentralized;
-    if (centralized || from != kThisHost || search.node == 0) {
-      deadlock::SearchAsAgent(latched, search.method, search.node);
-    }
-    return centralized ? 0 : HostsToTell(latched, from, search.node);
+    return deadlock::SearchAsAgent(latched, search, from == kThisHost)
+               ? HostsToTell(latched, from, search.node)
+               : 0;
   });
   for (HostId host = 1; host < kMaxHosts; ++host) {
     if ((hosts >> host & 1U) != 0) send_(host, search);
@@ -45,18 +45,30 @@ void Searches::On(HostId from, const wire::Search& search) {
 
 void Searches::Tick() {
   begun_this_tick_ = 0;
-  const std::int64_t began_ns = os::MonotonicNs();
-  if (began_ns < next_sweep_ns_) return;
-  UnderGraphLatch(session_, [&](const GraphLatched& latched) {
-    const table::Header& header = session_.header();
-    deadlock::TickAsAgent(latched);
-    if (hosts::IsTied(session_) && header.contended_count != 0 &&
-        IsDetector(header.settings.method) && !header.settings.manual_detect &&
-        !header.settings.manual_delivery) {
-      deadlock::SearchAsAgent(latched, header.settings.method, 0);
-    }
+  pacer_.RunIfDue([&] {
+    UnderGraphLatch(session_, [&](const GraphLatched& latched) {
+      deadlock::TickAsAgent(latched);
+      Sweep(latched);
+    });
   });
-  next_sweep_ns_ = began_ns + std::max(kSweepEveryNs, kSweepShare * (os::MonotonicNs() - began_ns));
+}
+
+void Searches::Sweep(const GraphLatched& latched) {
+  const table::Header& header = latched.header();
+  const table::Settings& settings = header.settings;
+  if (!hosts::IsTied(latched) || !IsDetector(settings.method) || settings.manual_detect ||
+      settings.manual_delivery) {
+    return;
+  }
+  // New waits are then collected at the interval that was asked for.
+  const bool collects = settings.method == Method::kCentralized && settings.collect_ms != 0;
+  const std::tuple now = {collects ? 0 : header.last_wait, header.site_changes.load(),
+                          hosts::LeasedHosts(latched)};
+  const bool changed = std::exchange(swept_, now) != now || os::MonotonicNs() > next_idle_sweep_ns_;
+  if (!header.cluster.sweep_due && (!changed || header.contended_count == 0)) return;
+  header.cluster.sweep_due = false;
+  next_idle_sweep_ns_ = os::DeadlineAfter(kIdleSweepEveryNs);
+  deadlock::SearchAsAgent(latched, {settings.method}, false);
 }
 
 std::vector<const Txn*> ProxiesInOldersWay(const GraphLatched& latched) {

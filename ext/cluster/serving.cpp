@@ -3,6 +3,7 @@
 #include "dining/remote_edges.h"
 #include "durable/durable_file.h"
 #include "hosts/hosts.h"
+#include "hosts/moves.h"
 #include "lock/graph_latch.h"
 #include "lock/reaper.h"
 #include "lock/sites.h"
@@ -47,6 +48,8 @@ std::uint64_t BeginServing(Session& session, std::string_view host, std::int64_t
     }
     session.Set(cluster.agent, session.RefOf(session.slot()));
     hosts::SetHost(session, kThisHost, host, static_cast<std::uint64_t>(space));
+    hosts::SetVersion(session, kThisHost, LOCKGRAPH_VERSION);
+    HostAt(session, kThisHost).up_since_us = os::WallUs();
     cluster.lease_ns = lease_ns;
     // The last agent's channels went with it.
     for (const table::Host& other : cluster.hosts) {
@@ -63,6 +66,7 @@ std::uint64_t BeginServing(Session& session, std::string_view host, std::int64_t
 }
 
 void EndServing(Session& session) {
+  HostAt(session, kThisHost).down_since_us = os::WallUs();
   const durable::Durable durable(session.space->database(), session.interrupted());
   if (UnderGraphLatch(session, [&](const GraphLatched& latched) { return OwedNs(latched); }) != 0)
     return;
@@ -158,7 +162,7 @@ void AdoptSites(Session& session, HostId host, const std::map<std::string, bool>
   });
   for (const std::string& name : gone) {
     try {
-      space::RemoveSite(session, name);
+      space::RemoveSite(session, name, space::Removal::kByItsHost);
     } catch (const Error& error) {
       // It stays, as down, while it is the coordinator or somebody's request is there.
       if (error.cause() != Cause::kInvalid) throw;
@@ -173,6 +177,7 @@ void AdoptSites(Session& session, HostId host, const std::map<std::string, bool>
     // Published before the commit, so that all of them cost one sync. Nothing durable can refer to
     // them sooner, as that needs the file.
     space::StoreSite(durable, id, site);
+    hosts::ForgetMove(durable, name, HostAt(session, host).space);
     UnderGraphLatch(session,
                     [&](const GraphLatched& latched) { space::PublishSite(latched, id, site); });
   }

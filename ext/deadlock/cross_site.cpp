@@ -27,6 +27,9 @@ using protocol::Message;
 // Of the messages that went by in memory, how many are shown, and how many edges of each.
 constexpr std::size_t kMessagesShown = 64;
 constexpr std::size_t kEdgesShown = 16;
+// A search goes from host to host one step at a time, and carries its path. Past this many steps
+// it is cheaper to gather every graph, which also serves all the other searches of that length.
+constexpr std::uint32_t kMostHops = 12;
 
 // While so, the detectors' state must outlast the call.
 bool MessagesUnderWay(const GraphLatched& latched) {
@@ -66,9 +69,9 @@ class Exchange {
         states_(hosts::IsAgent(latched) ? MemoryOf(latched).detectors : own_states_) {}
 
   template <typename Body>
-  void Run(Body&& body) {
+  void Run(Body&& body, std::int64_t began_ns = os::MonotonicNs()) {
     if (!MessagesUnderWay(latched_) || hosts::IsAgent(latched_)) {
-      searches_.began_ns = os::MonotonicNs();
+      searches_.began_ns = began_ns;
       searches_.messages = 0;
     }
     try {
@@ -90,18 +93,26 @@ class Exchange {
     Step(site, [&](Detector& detector) { detector.Receive(std::move(message)); });
   }
 
-  void StartAsAgent(Method method, TxnId node) {
+  bool StartAsAgent(const wire::Search& search, bool begun_here) {
     ++searches_.epoch;
-    if (method == Method::kCentralized) {
-      const auto sites = TableView(latched_, copies_, kLocalSite).SitesUp();
-      const auto here =
-          std::ranges::find_if(sites, [&](SiteId site) { return IsUp(latched_, site); });
-      if (here != sites.end()) Start(method, *here, 0);
-    } else if (node == 0) {
-      StartAllStarters(method);
-    } else {
-      for (const SiteId site : SitesWhereWaiting(latched_, node)) Start(method, site, node);
+    hops_ = search.hops;
+    if (search.method == Method::kCentralized || HasGoneFar() || (search.node == 0 && !holds_)) {
+      Gather(search.method);
+      return false;
     }
+    if (search.node == 0) StartAllStarters(search.method);
+    if (begun_here) return true;
+    for (const SiteId site : SitesWhereWaiting(latched_, search.node)) {
+      Start(search.method, site, search.node);
+    }
+    return true;
+  }
+
+  void ReceiveStored(Message message) {
+    const auto* trail = std::get_if<protocol::Trail>(&message.body);
+    if (trail != nullptr) hops_ = trail->hops;
+    if (!HasGoneFar()) return Receive(std::move(message));
+    Gather(message.kind == protocol::Kind::kProbe ? Method::kEdgeChasing : Method::kPathPushing);
   }
 
   void Tick() {
@@ -139,6 +150,18 @@ class Exchange {
     protocol::Abridged abridged;
   };
 
+  // Held messages are there to be watched, so they go all the way.
+  [[nodiscard]] bool HasGoneFar() const {
+    return hops_ > kMostHops && hosts::IsAgent(latched_) && !holds_;
+  }
+
+  void Gather(Method method) {
+    SiteId site = kLocalSite;
+    while (site < kMaxSites && !IsUp(latched_, site)) ++site;
+    if (method == Method::kCentralized) return Start(method, site, 0);
+    Step(site, [&](Detector& detector) { detector.Gather(method); });
+  }
+
   template <typename Call>
   void Step(SiteId site, Call&& call) {
     if (!IsUp(latched_, site)) return;
@@ -171,6 +194,7 @@ class Exchange {
         hosts::IsTied(latched_) && !hosts::IsAgent(latched_)) {
       hosts::PostLetter(latched_, kThisHost, wire::Search{method});
     }
+    if (auto* trail = std::get_if<protocol::Trail>(&message.body)) trail->hops = hops_;
     std::int64_t id = 0;
     if (message.source != message.target) {
       ++searches_.messages;
@@ -215,7 +239,7 @@ class Exchange {
     txn->graph.searched_in = searches_.epoch;
     if (hosts::IsProxy(*txn) || txn->remote.mirror_count != 0 ||
         (hosts::IsTied(latched_) && !txn->graph.followers.empty())) {
-      hosts::PostLetter(latched_, kThisHost, wire::Search{method, node});
+      hosts::PostLetter(latched_, kThisHost, wire::Search{method, node, hops_});
     }
     for (const SiteId site : SitesWhereWaiting(latched_, node)) {
       Start(method, site, node);
@@ -301,15 +325,17 @@ class Exchange {
   std::vector<std::pair<Method, TxnId>> passers_;
   std::vector<TxnId> younger_;
   std::size_t actions_ = 0;
+  std::uint32_t hops_ = 0;
 };
 
-void Sweep(const GraphLatched& latched, Method method, bool may_hold) {
+void Sweep(const GraphLatched& latched, Method method, bool may_hold,
+           std::int64_t began_ns = os::MonotonicNs()) {
   const Resource* first = table::Contended(latched).First();
   if (first == nullptr) return;
   if (!WaitsElsewhereToo(latched, first->site) && !latched.header().settings.manual_delivery)
     return;
   Exchange exchange(latched, may_hold);
-  exchange.Run([&] { exchange.StartEverywhere(method); });
+  exchange.Run([&] { exchange.StartEverywhere(method); }, began_ns);
 }
 
 }  // namespace
@@ -327,6 +353,12 @@ void DetectAcrossSites(const GraphLatched& latched, Method method, TxnId node,
     }
   }
   if (sites.empty()) return;
+  const table::Header& header = latched.header();
+  if (method == Method::kCentralized && header.settings.collect_ms != 0 &&
+      !header.settings.manual_delivery) {
+    if (header.searches.uncollected_ns == 0) header.searches.uncollected_ns = os::MonotonicNs();
+    return CollectIfDue(latched);
+  }
   if (method == Method::kCentralized && hosts::IsTied(latched) && !hosts::IsAgent(latched) &&
       IsUp(latched, ConfigOf(latched).coordinator)) {
     hosts::PostLetter(latched, kThisHost, wire::Search{method});
@@ -344,9 +376,22 @@ void DetectAllAcrossSites(const GraphLatched& latched, Method method) {
   WindUpSearches(latched);
 }
 
-void SearchAsAgent(const GraphLatched& latched, Method method, TxnId node) {
+void CollectIfDue(const GraphLatched& latched) {
+  const table::Header& header = latched.header();
+  const std::int64_t since_ns = header.searches.uncollected_ns;
+  if (since_ns == 0) return;
+  if (os::MonotonicNs() - since_ns < header.settings.collect_ms * os::kMillisecondNs) return;
+  header.searches.uncollected_ns = 0;
+  if (header.settings.method != Method::kCentralized || header.settings.manual_detect) return;
+  Sweep(latched, Method::kCentralized, true, since_ns);
+  WindUpSearches(latched);
+}
+
+bool SearchAsAgent(const GraphLatched& latched, const wire::Search& search, bool begun_here) {
   Exchange exchange(latched, true);
-  exchange.Run([&] { exchange.StartAsAgent(method, node); });
+  bool goes_on = false;
+  exchange.Run([&] { goes_on = exchange.StartAsAgent(search, begun_here); });
+  return goes_on;
 }
 
 void TickAsAgent(const GraphLatched& latched) {
@@ -356,12 +401,14 @@ void TickAsAgent(const GraphLatched& latched) {
 
 void ReceiveDetectorMessage(const GraphLatched& latched, const protocol::Envelope& envelope) {
   Exchange exchange(latched, true);
-  exchange.Run([&] { exchange.Receive(Decode(envelope)); });
+  exchange.Run([&] { exchange.ReceiveStored(Decode(envelope)); });
 }
 
 std::string DescribeDetectorMessage(const GraphLatched& latched,
                                     const protocol::Envelope& envelope) {
-  return BodyJson(Decode(envelope), NamerOf(latched));
+  const Message message = Decode(envelope);
+  if (!hosts::IsAgent(latched)) return BodyJson(message, NamerOf(latched));
+  return BodyJson(Abridge(message, kEdgesShown), NamerOf(latched));
 }
 
 void WindUpSearches(const GraphLatched& latched) {

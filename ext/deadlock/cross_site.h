@@ -11,6 +11,7 @@
 #include "lock/graph_latched.h"
 #include "protocol/detector.h"
 #include "protocol/envelope.h"
+#include "protocol/wire.h"
 
 namespace lockgraph::deadlock {
 
@@ -22,8 +23,12 @@ void DetectAcrossSites(const GraphLatched& latched, Method method, TxnId node,
 // One round over every wait.
 void DetectAllAcrossSites(const GraphLatched& latched, Method method);
 
+// The centralized detector's round, where `collect_ms` has put one off for long enough.
+void CollectIfDue(const GraphLatched& latched);
+
 // A round from the node's waits in this space, or with 0 from every wait.
-void SearchAsAgent(const GraphLatched& latched, Method method, TxnId node);
+// Returns false where it has gathered every graph instead, so that no other host need search.
+bool SearchAsAgent(const GraphLatched& latched, const wire::Search& search, bool begun_here);
 void TickAsAgent(const GraphLatched& latched);
 
 // For the mailbox.

@@ -50,7 +50,8 @@ std::vector<SiteId> TableView::Onward(TxnId node, SiteId home) {
   if (txn != nullptr && hosts::IsProxy(*txn)) {
     // Only its own host knows all the hosts where it waits.
     std::vector<SiteId> sites = SitesWhereWaiting(latched_, node);
-    sites.push_back(HostAt(latched_, txn->remote.host).gateway);
+    if (!txn->remote.sole_wait || txn->wait_count != 1)
+      sites.push_back(HostAt(latched_, txn->remote.host).gateway);
     return sites;
   }
   // A stopped home must not hide a cycle among the sites that are up, so the sender stands in.

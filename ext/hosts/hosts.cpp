@@ -110,6 +110,12 @@ void CheckPastGrace(const table::Actor& actor, SiteRef site) {
   }
 }
 
+void SetVersion(table::Actor& actor, HostId id, std::string_view version) {
+  const table::Host& host = HostAt(actor, id);
+  actor.Set(host.version, decltype(host.version)::Of(version));
+  actor.Commit();
+}
+
 void SetHost(table::Actor& actor, HostId id, std::string_view name, std::uint64_t space) {
   const table::Host& host = HostAt(actor, id);
   actor.Set(host.name, decltype(host.name)::Of(name));

@@ -51,6 +51,7 @@ std::string DescribeSilence(const GraphLatched& latched, HostId host);
 HostId FindHost(const table::Actor& actor, std::string_view name);
 
 void SetHost(table::Actor& actor, HostId id, std::string_view name, std::uint64_t space);
+void SetVersion(table::Actor& actor, HostId id, std::string_view version);
 void RestoreHosts(table::Actor& actor, const durable::Durable& durable);
 
 }  // namespace lockgraph::hosts

@@ -16,11 +16,13 @@ constexpr std::size_t kOutboxBytesPerMb = std::size_t{64} * 1024;
 constexpr std::int64_t kLeastReplyTimeoutNs = 2 * os::kSecondNs;
 constexpr std::int64_t kAcknowledgementTimeoutNs = os::kSecondNs / 2;
 
-bool TryPost(const GraphLatched& latched, HostId to, const wire::Letter& letter) {
+// With a `share` of 2, the letter may not fill more than half of the outbox.
+bool TryPost(const GraphLatched& latched, HostId to, const wire::Letter& letter,
+             std::uint32_t share = 1) {
   const table::Header& header = latched.header();
   const table::Journal& outbox = header.cluster.outbox;
-  if (!header.cluster.agent || outbox.count >= kMaxOutboxLetters ||
-      outbox.total_bytes > header.max_mb * kOutboxBytesPerMb) {
+  if (!header.cluster.agent || outbox.count >= kMaxOutboxLetters / share ||
+      outbox.total_bytes > header.max_mb * kOutboxBytesPerMb / share) {
     return false;
   }
   const std::string packed =
@@ -105,7 +107,8 @@ class Inquiry {
 }  // namespace
 
 void PostLetter(const GraphLatched& latched, HostId to, const wire::Letter& letter) {
-  TryPost(latched, to, letter);
+  // The other half is for questions, which fail where they find no room.
+  if (!TryPost(latched, to, letter, 2)) latched.header().cluster.sweep_due = true;
 }
 
 std::map<HostId, wire::Reply> AskHosts(Session& session, HostSet hosts, wire::Question question) {

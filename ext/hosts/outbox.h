@@ -10,7 +10,8 @@
 
 namespace lockgraph::hosts {
 
-// Drops the letter where there is no agent or no room. One to this host is for the agent itself.
+// For the detectors. Where there is no agent or no room, a sweep makes up for the letter. One to
+// this host is for the agent itself.
 void PostLetter(const GraphLatched& latched, HostId to, const wire::Letter& letter);
 
 // A host that does not answer in time gets a reply with the cause kSiteDown.

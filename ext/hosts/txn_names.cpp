@@ -18,6 +18,14 @@ const Txn* FindLive(const GraphLatched& latched, std::string_view name) {
   return txn != nullptr && ReapIfGone(latched, *txn) ? table::FindTxn(latched, id) : txn;
 }
 
+HostId HostInName(const GraphLatched& latched, std::string_view name) {
+  // Either part may have an `@` of its own.
+  for (std::size_t at = name.find('@'); at != std::string_view::npos; at = name.find('@', at + 1)) {
+    if (const HostId host = FindHost(latched, name.substr(at + 1)); host != kThisHost) return host;
+  }
+  return kThisHost;
+}
+
 const Txn& ExpectTxn(const GraphLatched& latched, std::string_view name) {
   const Txn* txn = FindLive(latched, name);
   if (txn != nullptr && IsProxy(*txn) && !IsAgent(latched)) {

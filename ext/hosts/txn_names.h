@@ -10,6 +10,8 @@ namespace lockgraph::hosts {
 
 // Null where there is none, or it is gone.
 const Txn* FindLive(const GraphLatched& latched, std::string_view name);
+// The other host whose name it ends in, or else kThisHost.
+HostId HostInName(const GraphLatched& latched, std::string_view name);
 // Both raise `invalid` for an unknown name and reap one that is gone.
 const Txn& ExpectTxn(const GraphLatched& latched, std::string_view name);
 // Refuses a connection's own transaction.

@@ -27,6 +27,8 @@ namespace hooks {
 void OnNewEdges(const GraphLatched& latched, const table::Answer& answer);
 // Any wait may now be on a cycle, or due its grant.
 void OnGraphChanged(const GraphLatched& latched);
+// A waiter has woken to look around, or someone is about to read the tables.
+void OnTick(const GraphLatched& latched);
 
 // Refusals.
 

@@ -104,6 +104,7 @@ void ReapBlockers(const GraphLatched& latched, TxnId waiter, RequestId wait) {
   // A dead connection's `detect = manual` keeps a request waiting just as its holds would.
   ReapDeadSetters(latched);
   if (latched.header().unsettled) Settle(latched);
+  hooks::OnTick(latched);
   for (std::uint32_t hops = 0;; latched.CountHop(hops)) {
     const Txn* txn = table::FindTxn(latched, waiter);
     const Request* request = txn != nullptr ? table::FindWait(latched, *txn, wait) : nullptr;
@@ -164,6 +165,7 @@ bool ReapAll(Session& session) {
     }
     for (const Txn& txn : table::NamedTxnsOf(latched, nullptr))
       reaped |= EndIfOverdue(latched, txn);
+    hooks::OnTick(latched);
     return reaped;
   });
 }

@@ -153,9 +153,19 @@ std::int64_t Send(const GraphLatched& latched, Envelope address,
 }
 
 void Accept(const GraphLatched& latched, const Envelope& envelope) {
-  ReceiverOf(envelope.kind).describe(latched, envelope);
-  ++latched.header().searches.epoch;
-  Store(latched, ++latched.header().mail.last_id, envelope);
+  const table::Header& header = latched.header();
+  const std::int64_t id = ++header.mail.last_id;
+  ++header.searches.epoch;
+  // A detector's is not stored on the way, as a report may be larger than the mailbox.
+  if (IsDetectorKind(envelope.kind) && !header.settings.manual_delivery &&
+      IsUp(latched, envelope.target)) {
+    KeepAsRecent(latched, id, envelope, BodyToKeep(latched, envelope), "delivered");
+    const Receiver receiver = ReceiverOf(envelope.kind);
+    receiver.receive(latched, envelope);
+    receiver.after_delivery(latched);
+  } else {
+    Store(latched, id, envelope);
+  }
   DeliverDue(latched);
 }
 

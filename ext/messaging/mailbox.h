@@ -37,7 +37,7 @@ struct MessageRow {
 std::int64_t Send(const GraphLatched& latched, protocol::Envelope address,
                   const std::function<std::string()>& encode, bool may_hold = true);
 
-// The one way in from another host. Raises `invalid` for a malformed message.
+// The one way in from another host, for a message that is known to be well formed.
 void Accept(const GraphLatched& latched, const protocol::Envelope& envelope);
 
 // Unless delivery is `manual`, delivers all that is pending, and all that this brings about.

@@ -10,6 +10,7 @@ namespace {
 constexpr std::size_t kLengthBytes = 4;
 // Well below what a NATS server lets pile up for one client.
 constexpr std::uint64_t kWindowBytes = std::uint64_t{2} << 20;
+constexpr std::uint64_t kProbeBytes = 4096;
 constexpr std::size_t kMaxBacklogBytes = 2 * kMaxLetterBytes;
 constexpr std::int64_t kResendAfterNs = 100'000'000;
 constexpr std::int64_t kHeartbeatsInLease = 10;
@@ -59,6 +60,7 @@ void Channel::TakeBytes(const wire::Frame& frame, std::int64_t now_ns) {
   if (frame.received > acknowledged_) {
     acknowledged_ = frame.received;
     sent_ = std::max(sent_, acknowledged_);
+    probing_ = false;
     resend_ns_ = now_ns + kResendAfterNs;
     // Only when half is spent, so that a long letter is not moved once for each frame.
     if (acknowledged_ - dropped_ >= outgoing_.size() / 2) {
@@ -111,27 +113,41 @@ std::int64_t Channel::HeartbeatNs() const {
 
 std::optional<wire::Frame> Channel::NextFrame(std::int64_t now_ns, std::size_t room, bool tick) {
   if (HasLapsed(now_ns)) return std::nullopt;
-  if (sent_ > acknowledged_ && now_ns >= resend_ns_) sent_ = acknowledged_;
-  const std::uint64_t end = std::min(dropped_ + outgoing_.size(), acknowledged_ + kWindowBytes);
+  if (sent_ > acknowledged_ && now_ns >= resend_ns_) {
+    sent_ = acknowledged_;
+    probing_ = true;
+  }
+  const std::uint64_t end =
+      acknowledged_ + std::min(backlog(), probing_ ? kProbeBytes : kWindowBytes);
   const std::size_t size = paired() ? std::min({end - sent_, room, kMaxFrameBytes}) : 0;
   if (size == 0 && !must_speak_ && !(tick && reported_ < received_) &&
-      now_ns < spoke_ns_ + HeartbeatNs()) {
+      now_ns < spoke_ns_ + (paired() ? 2 : 1) * HeartbeatNs()) {
     return std::nullopt;
   }
-  wire::Frame frame = {.from = id_,
-                       .to = other_,
-                       .clock_ns = now_ns,
-                       .echo_ns = heard_ns_,
-                       .lease_ns = lease_ns_,
-                       .offset = sent_,
-                       .received = received_,
-                       .bytes = outgoing_.substr(sent_ - dropped_, size)};
+  wire::Frame frame = EmptyFrame(now_ns);
+  frame.bytes = outgoing_.substr(sent_ - dropped_, size);
   if (sent_ == acknowledged_) resend_ns_ = now_ns + kResendAfterNs;
   sent_ += size;
-  reported_ = received_;
-  spoke_ns_ = now_ns;
   must_speak_ = false;
   return frame;
+}
+
+std::optional<wire::Frame> Channel::NextRenewal(std::int64_t now_ns) {
+  if (!paired() || HasLapsed(now_ns) || now_ns < renewed_ns_ + HeartbeatNs()) return std::nullopt;
+  renewed_ns_ = now_ns;
+  return EmptyFrame(now_ns);
+}
+
+wire::Frame Channel::EmptyFrame(std::int64_t now_ns) {
+  reported_ = received_;
+  spoke_ns_ = now_ns;
+  return {.from = id_,
+          .to = other_,
+          .clock_ns = now_ns,
+          .echo_ns = heard_ns_,
+          .lease_ns = lease_ns_,
+          .offset = sent_,
+          .received = received_};
 }
 
 wire::Frame Channel::LastFrame() const { return {.from = id_, .to = other_, .last = true}; }

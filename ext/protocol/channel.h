@@ -42,10 +42,17 @@ class Channel {
   // The next frame that is due, with at most `room` bytes of letters. Acknowledgements ride on
   // letters where they can, and otherwise wait for a call with `tick` set.
   std::optional<wire::Frame> NextFrame(std::int64_t now_ns, std::size_t room, bool tick);
+  // A frame with no letters, where one is due. It may overtake the others, and is due however many
+  // of those are sent, as they can be held up behind the work that they bring.
+  std::optional<wire::Frame> NextRenewal(std::int64_t now_ns);
   // Tells the other end that this one is over.
   [[nodiscard]] wire::Frame LastFrame() const;
 
   [[nodiscard]] bool paired() const { return keep_until_ns_ != 0; }
+  // The bytes that the other end has yet to acknowledge.
+  [[nodiscard]] std::uint64_t backlog() const {
+    return dropped_ + outgoing_.size() - acknowledged_;
+  }
   [[nodiscard]] bool HasLapsed(std::int64_t now_ns) const;
   [[nodiscard]] std::int64_t keep_until_ns() const { return keep_until_ns_; }
   // 0 until the other end has paired too.
@@ -54,6 +61,7 @@ class Channel {
  private:
   void TakeBytes(const wire::Frame& frame, std::int64_t now_ns);
   [[nodiscard]] std::int64_t HeartbeatNs() const;
+  wire::Frame EmptyFrame(std::int64_t now_ns);
 
   std::uint64_t id_;
   std::int64_t lease_ns_;
@@ -72,7 +80,10 @@ class Channel {
   std::uint64_t sent_ = 0;
   std::int64_t resend_ns_ = 0;
   std::int64_t spoke_ns_ = 0;
+  std::int64_t renewed_ns_ = 0;
   bool must_speak_ = true;
+  // Nothing has been acknowledged since the last resend, so the other end may only be busy.
+  bool probing_ = false;
 
   // `incoming_` has been read up to `taken_`.
   std::string incoming_;

@@ -141,13 +141,16 @@ void Detector::Follow(Method method, SiteId source, TxnId node, Trail trail) {
   std::vector<std::pair<std::size_t, SiteId>> exits;
   for (std::size_t step = starting ? 1 : 0; step < steps.size() - (closed ? 1 : 0); ++step) {
     const QueueEntry* entry = steps[step].blocker;
+    const auto onward = view_.Onward(steps[step].node, entry ? entry->home : trail.home);
+    // One that waits only here has been followed already.
+    const bool waits_only_here = onward.size() == 1 && onward.front() == site_;
     if (method == Method::kPathPushing && entry != nullptr &&
-        entry->key.timestamp > initiator_age) {
+        entry->key.timestamp > initiator_age && !waits_only_here) {
       if (!trail.with_all) out_.younger.push_back(steps[step].node);
       continue;
     }
     const std::size_t before = exits.size();
-    for (const SiteId site : view_.Onward(steps[step].node, entry ? entry->home : trail.home)) {
+    for (const SiteId site : onward) {
       // The site that sent this node has followed its waits there.
       if (site != site_ && (entry != nullptr || site != source)) exits.emplace_back(step, site);
     }

@@ -34,7 +34,7 @@ struct DetectorFormat : QueueFormat {
     } else if constexpr (std::is_same_v<Type, Report>) {
       return std::tie(it.round, it.queues);
     } else if constexpr (std::is_same_v<Type, Trail>) {
-      return std::tie(it.round, it.path, it.home, it.branched, it.with_all);
+      return std::tie(it.round, it.path, it.home, it.branched, it.with_all, it.hops);
     } else if constexpr (std::is_same_v<Type, Retry>) {
       return std::tie(it.round, it.method, it.initiator);
     } else if constexpr (std::is_same_v<Type, Suspect>) {

@@ -112,6 +112,8 @@ class Detector {
   // The nodes at which a cycle can enter this site, youngest first. Starting those of every site
   // finds every cycle, by any method.
   std::vector<TxnId> Starters();
+  // Gathers every site's graph here and searches that, which finds every cycle in one round.
+  void Gather(Method method) { BeginGathering(method); }
   void Receive(Message message);
   // Forgets old rounds, and asks again for reports that have not come.
   void Tick();

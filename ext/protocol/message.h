@@ -57,6 +57,8 @@ struct Trail {
   bool branched = false;
   // Every other node has a round of its own already.
   bool with_all = false;
+  // How often it, and the rounds that led to it, have crossed from host to host.
+  std::uint32_t hops = 0;
 };
 
 // `retry`: asks the site that began a round to search again.

@@ -35,9 +35,13 @@ struct Hello {
   // The low byte of its timestamps.
   std::uint8_t stamp = 0;
   std::vector<std::string> sites;
+  std::string version;
+  // No token that it has given out is higher.
+  Token token_ceiling = 0;
 
   static auto Fields(auto& it) {
-    return std::tie(it.host, it.space, it.run, it.started_us, it.joining, it.stamp, it.sites);
+    return std::tie(it.host, it.space, it.run, it.started_us, it.joining, it.stamp, it.sites,
+                    it.version, it.token_ceiling);
   }
 };
 
@@ -45,8 +49,15 @@ struct Hello {
 struct Objection {
   std::uint64_t run = 0;
   std::string reason;
+  // The objector's database, and the sites in dispute.
+  std::uint64_t space = 0;
+  std::vector<std::string> sites;
+  // When they were moved away from the other, or 0 where they were not.
+  std::int64_t moved_us = 0;
 
-  static auto Fields(auto& it) { return std::tie(it.run, it.reason); }
+  static auto Fields(auto& it) {
+    return std::tie(it.run, it.reason, it.space, it.sites, it.moved_us);
+  }
 };
 
 struct Frame {
@@ -113,10 +124,12 @@ struct Ask {
   bool alone = false;
   Method method = Method::kEdgeChasing;
   VictimPolicy victim = VictimPolicy::kYoungest;
+  // The node waits for nothing else, until a Regroup says otherwise.
+  bool sole_wait = false;
 
   static auto Fields(auto& it) {
     return std::tie(it.request, it.txn, it.node, it.site, it.name, it.mode, it.scope, it.may_queue,
-                    it.alone, it.method, it.victim);
+                    it.alone, it.method, it.victim, it.sole_wait);
   }
 };
 
@@ -138,7 +151,7 @@ struct Drop {
   static auto Fields(auto& it) { return std::tie(it.request); }
 };
 
-// To the home: the transaction now counts as another node.
+// To the home: the transaction now counts as another node, or has more than its sole wait.
 struct Regroup {
   TxnId txn = 0;
   Identity node;
@@ -224,14 +237,16 @@ struct EdgeReport {
 struct Search {
   Method method = Method::kPathPushing;
   TxnId node = 0;
+  // How often the rounds that led to this one have crossed from host to host.
+  std::uint32_t hops = 0;
 
-  static auto Fields(auto& it) { return std::tie(it.method, it.node); }
+  static auto Fields(auto& it) { return std::tie(it.method, it.node, it.hops); }
 };
 
 enum class Topic : std::uint8_t {
   // Nothing, so the reply says that all earlier letters have been acted on.
   kNothing,
-  // Is the site free to be added?
+  // Is the site free to be added? The reply has the moves that it has been through.
   kClaim,
   // Does the token `number` on `text` at the site still stand?
   kCheck,
@@ -243,6 +258,10 @@ enum class Topic : std::uint8_t {
   kSnapshot,
   // Where does the philosopher `text` sit? The reply has its site and EdgeReport::table, or else 0.
   kSeat,
+  // Kill the transaction `text`, in the name of `site`. The reply has the number of its holds.
+  kKill,
+  // Forget the host `text`.
+  kForget,
 };
 
 // What a connection asks of other hosts and waits for.

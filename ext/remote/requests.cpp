@@ -132,7 +132,8 @@ bool ExpireRemoteLeases(const GraphLatched& latched) {
   bool lost = false;
   for (HostId host = 1; host < kMaxHosts; ++host) {
     const auto mirrors = table::MirrorsAt(latched, host);
-    if (mirrors.First() == nullptr || hosts::HasLease(latched, host)) continue;
+    if (mirrors.First() == nullptr) continue;
+    if (!table::EndIfPast(HostAt(latched, host).lease_until_ns, os::BootNs())) continue;
     // Those that were left stay, so the search goes on after the last of them.
     const Mirror* left = nullptr;
     while (const Mirror* next =

@@ -2,6 +2,7 @@
 
 #include "deadlock/detection.h"
 #include "hosts/hosts.h"
+#include "hosts/outbox.h"
 #include "hosts/txn_names.h"
 #include "lock/asking.h"
 #include "lock/endings.h"
@@ -245,6 +246,19 @@ void Restart(Session& session, std::string_view name) {
 }
 
 std::int64_t Kill(Session& session, std::string_view name) {
+  const HostId host = UnderGraphLatch(session, [&](const GraphLatched& latched) {
+    return hosts::FindLive(latched, name) == nullptr ? hosts::HostInName(latched, name) : kThisHost;
+  });
+  const std::string pid = Concat(" (pid ", session.slot().pid, ")");
+  if (host == kThisHost) return KillHere(session, name, Concat(session.own().name.view(), pid));
+  return hosts::AskHost(session, host,
+                        {.topic = wire::Topic::kKill,
+                         .site = hosts::QualifiedName(session, session.own()) + pid,
+                         .text = std::string(name)})
+      .number;
+}
+
+std::int64_t KillHere(Session& session, std::string_view name, std::string_view killer) {
   return UnderGraphLatch(session, [&](const GraphLatched& latched) {
     const Txn* found = hosts::FindLive(latched, name);
     const Txn& txn = found != nullptr ? *found : hosts::ExpectTxn(latched, name);
@@ -256,8 +270,7 @@ std::int64_t Kill(Session& session, std::string_view name) {
     if (hosts::IsProxy(txn)) session.hosts_to_await |= HostSet{1} << txn.remote.host;
     const std::int64_t holds = CountHolds(latched, txn);
     Abort(latched, txn, Cause::kKilled,
-          Concat("was killed by ", session.own().name.view(), " (pid ", session.slot().pid,
-                 ") and has lost its locks"));
+          Concat("was killed by ", killer, " and has lost its locks"));
     return holds;
   });
 }

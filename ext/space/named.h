@@ -29,6 +29,8 @@ std::int64_t AddWork(Session& session, std::string_view name, std::int64_t units
 void Restart(Session& session, std::string_view name);
 // Returns how many holds it freed.
 std::int64_t Kill(Session& session, std::string_view name);
+// The same, but it asks no other host about a name that it does not know.
+std::int64_t KillHere(Session& session, std::string_view name, std::string_view killer);
 
 // From now on the connection counts as that transaction in the graph, or again as itself.
 void Join(Session& session, std::optional<std::string_view> name);

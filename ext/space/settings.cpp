@@ -49,6 +49,14 @@ std::uint32_t ParseHistoryRows(std::string_view value) {
        "; it is a whole number from 0 to ", history::kMaxRows);
 }
 
+std::uint32_t ParseCollectInterval(std::string_view value) {
+  constexpr std::int64_t kLongestMs = 3'600'000;
+  const double ms = ParseNumber(value).value_or(-1);
+  if (ms >= 0 && ms <= kLongestMs) return static_cast<std::uint32_t>(std::ceil(ms));
+  Fail(Cause::kInvalid, "collect_ms cannot be ", Quote(value),
+       "; it is a number of milliseconds from 0 to ", kLongestMs);
+}
+
 std::uint32_t Choose(Setting setting, std::string_view value,
                      std::span<const std::string_view> words) {
   if (const auto choice = ParseWord<std::uint32_t>(value, words)) return *choice;
@@ -88,6 +96,8 @@ std::uint32_t Parse(const table::Actor& actor, Setting setting, std::string_view
       return ParseLongWait(value);
     case Setting::kHistoryRows:
       return ParseHistoryRows(value);
+    case Setting::kCollectMs:
+      return ParseCollectInterval(value);
     case Setting::kConfirm:
       if (const auto on = ParseBoolean(value)) return *on ? 0 : 1;
       [[fallthrough]];
@@ -113,6 +123,7 @@ std::string Spell(const table::Actor& actor, Setting setting, std::uint32_t valu
       return std::string(value == kNoSite ? "auto" : lock::SiteName(actor, value));
     case Setting::kMaxMb:
     case Setting::kHistoryRows:
+    case Setting::kCollectMs:
       return Concat(value);
     case Setting::kLongWaitMs:
       return value == table::kNoWaitIsLong ? "-1" : Concat(value);
@@ -136,6 +147,8 @@ std::uint32_t Load(const GraphLatched& latched, Setting setting) {
       return latched.header().history.long_wait_ms;
     case Setting::kHistoryRows:
       return latched.header().history.rows;
+    case Setting::kCollectMs:
+      return settings.collect_ms;
     default:
       ReapDeadSetters(latched);
       return settings.*ToggleOf(setting).setter ? 1 : 0;
@@ -159,6 +172,9 @@ void Apply(table::Actor& actor, Setting setting, std::uint32_t value) {
       break;
     case Setting::kLongWaitMs:
       actor.header().history.long_wait_ms = value;
+      break;
+    case Setting::kCollectMs:
+      actor.Set(settings.collect_ms, value);
       break;
     case Setting::kHistoryRows:
       actor.header().history.rows = value;

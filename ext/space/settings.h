@@ -24,11 +24,12 @@ enum class Setting : std::uint8_t {
   kConfirm,
   kTokenFloor,
   kLongWaitMs,
-  kHistoryRows
+  kHistoryRows,
+  kCollectMs
 };
 constexpr auto kSettingWords = std::to_array<std::string_view>(
     {"deadlock", "victim", "coordinator", "max_mb", "detect", "delivery", "confirm", "token_floor",
-     "long_wait_ms", "history_rows"});
+     "long_wait_ms", "history_rows", "collect_ms"});
 
 std::string ReadSetting(Session& session, Setting setting);
 // With no value, sets the default.

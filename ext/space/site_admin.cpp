@@ -3,10 +3,13 @@
 #include "deadlock/detection.h"
 #include "dining/dining.h"
 #include "hosts/hosts.h"
+#include "hosts/moves.h"
 #include "hosts/outbox.h"
 #include "lock/graph_latch.h"
 #include "lock/reaper.h"
 #include "lock/sites.h"
+#include "lock/tokens.h"
+#include "remote/eviction.h"
 #include "table/queues.h"
 
 namespace lockgraph::space {
@@ -23,13 +26,31 @@ void RefuseIfRemote(const table::Actor& actor, SiteId id, std::string_view what)
 // Once this has returned, the hosts within reach know.
 void AnnounceSites(Session& session) { session.hosts_to_await |= hosts::LeasedHosts(session); }
 
-void ClaimSite(Session& session, std::string_view name) {
+// Returns the moves of the site that the other hosts know of.
+std::vector<hosts::Move> ClaimSite(Session& session, std::string_view name) {
   const HostSet hosts = hosts::LeasedHosts(session);
-  if (hosts == 0 || LookUpSite(session, name) != kNoSite) return;
+  std::vector<hosts::Move> moves;
+  if (hosts == 0) return moves;
   const wire::Question claim = {.topic = wire::Topic::kClaim, .site = std::string(name)};
   for (const auto& [host, reply] : hosts::AskHosts(session, hosts, claim)) {
     if (reply.cause != Cause::kNone) Fail(reply.cause, Printable(reply.bytes));
+    std::ranges::move(hosts::UnpackMoves(reply.bytes), std::back_inserter(moves));
   }
+  return moves;
+}
+
+// Puts this host's tokens above those of any earlier home of the site.
+void TakeOverTokens(Session& session, std::string_view name, const std::vector<hosts::Move>& told) {
+  Token floor = 0;
+  {
+    const durable::Durable durable(session.space->database(), session.interrupted());
+    for (const hosts::Move& move : told) hosts::StoreMove(durable, move);
+    for (const hosts::Move& move : hosts::MovesOf(durable, name)) {
+      floor = std::max(floor, move.token_floor);
+    }
+    durable.Commit();
+  }
+  if (floor != 0) RaiseTokenFloor(session, std::min(floor, kMaxToken));
 }
 
 // Needs every latch.
@@ -68,7 +89,7 @@ void PublishSite(const GraphLatched& latched, SiteId id, const table::Site& site
 }
 
 bool AddSite(Session& session, std::string_view name) {
-  ClaimSite(session, name);
+  if (LookUpSite(session, name) == kNoSite) TakeOverTokens(session, name, ClaimSite(session, name));
   const durable::Durable durable(session.space->database(), session.interrupted());
   const SiteId known = UnderGraphLatch(
       session, [&](const GraphLatched& /*latched*/) { return LookUpSite(session, name); });
@@ -102,7 +123,7 @@ bool SetSiteUp(Session& session, std::string_view name, bool up) {
   });
 }
 
-void RemoveSite(Session& session, std::string_view name) {
+void RemoveSite(Session& session, std::string_view name, Removal removal) {
   ReapAll(session);
   const durable::Durable durable(session.space->database(), session.interrupted());
   SiteRef site;
@@ -118,7 +139,7 @@ void RemoveSite(Session& session, std::string_view name) {
     dining::CheckNobodySitsAt(latched, site);
     before = SiteAt(session, site.id);
     // The site of a host that is lost for good can be forgotten.
-    if (!hosts::IsAgent(session) && hosts::HasLease(session, before.host))
+    if (removal == Removal::kOnRequest && hosts::HasLease(session, before.host))
       RefuseIfRemote(session, site.id, "remove");
     table::WithAllPartitions(latched, [&] {
       CheckNoLocksAt(latched, site);
@@ -128,6 +149,9 @@ void RemoveSite(Session& session, std::string_view name) {
   });
   try {
     durable.Prepare("DELETE FROM sites WHERE name = ?").With(name).Step();
+    if (removal == Removal::kOnRequest && before.host != kThisHost) {
+      hosts::StoreMove(durable, hosts::NewMove(durable, name, HostAt(session, before.host).space));
+    }
     durable.Commit();
   } catch (...) {
     UnderGraphLatch(session,
@@ -135,6 +159,15 @@ void RemoveSite(Session& session, std::string_view name) {
     throw;
   }
   AnnounceSites(session);
+}
+
+void FenceSite(Session& session, std::string_view name) {
+  SetSiteUp(session, name, false);
+  UnderGraphLatch(session, [&](const GraphLatched& latched) {
+    const SiteId id = FindSite(session, name).id;
+    remote::EvictOwnTxns(
+        latched, [id](SiteId site) { return site == id; }, "it has been moved to another host");
+  });
 }
 
 void RestoreSites(table::Actor& actor, const durable::Durable& durable) {

@@ -12,7 +12,12 @@ namespace lockgraph::space {
 // Each says whether it changed anything.
 bool AddSite(Session& session, std::string_view name);
 bool SetSiteUp(Session& session, std::string_view name, bool up);
-void RemoveSite(Session& session, std::string_view name);
+// Another host's site is taken from it for good, unless that host has removed the site itself.
+enum class Removal : std::uint8_t { kOnRequest, kByItsHost };
+void RemoveSite(Session& session, std::string_view name, Removal removal = Removal::kOnRequest);
+// For a site that has been moved to another host: stops it, and takes its locks from this host's
+// transactions.
+void FenceSite(Session& session, std::string_view name);
 
 // For those who hold the durable file. The first raises `limit`.
 SiteId FreeSiteId(const table::Actor& actor, std::string_view name);

@@ -77,7 +77,7 @@ class SnapshotBuilder {
   void AddTxn(const Txn& txn) {
     TxnRow& row = snapshot_.txns.emplace_back();
     row.id = txn.id;
-    row.name = txn.name.view();
+    row.name = for_cluster_ ? hosts::QualifiedName(latched_, txn) : txn.name.view();
     row.host = hosts::IsProxy(txn) ? hosts::NameOfHost(latched_, txn.remote.host) : host_;
     if (const Slot* owner = latched_.Find(txn.owner)) {
       row.pid = owner->pid;

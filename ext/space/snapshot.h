@@ -30,7 +30,7 @@ struct LockRow {
 struct TxnRow {
   TxnId id = 0;
   std::string name;
-  std::string_view state;
+  std::string state;
   Cause reason = Cause::kNone;
   // The timestamp is 0 for a connection that is not in the middle of anything.
   VictimKey key;

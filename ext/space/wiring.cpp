@@ -24,6 +24,8 @@ void OnNewEdges(const GraphLatched& latched, const table::Answer& answer) {
 
 void OnGraphChanged(const GraphLatched& latched) { deadlock::RecheckEveryWait(latched); }
 
+void OnTick(const GraphLatched& latched) { deadlock::CollectIfDue(latched); }
+
 void CheckSite(const table::Actor& actor, SiteRef site) { hosts::CheckPastGrace(actor, site); }
 
 std::optional<Error> FindRefusal(const GraphLatched& latched, const LockSpec& lock) {
@@ -77,7 +79,8 @@ bool OnOrphaned(const GraphLatched& latched, const Txn& txn) {
 
 std::optional<bool> ExpireLease(const GraphLatched& latched, const Txn& txn) {
   if (!hosts::IsProxy(txn)) return std::nullopt;
-  if (os::BootNs() < table::HostAt(latched, txn.remote.host).keep_until_ns) return false;
+  if (!table::EndIfPast(table::HostAt(latched, txn.remote.host).keep_until_ns, os::BootNs()))
+    return false;
   if (OnOrphaned(latched, txn)) return true;
   if (txn.request_count != 0) {
     NoteAbort(latched, txn, Cause::kLeaseLost, "lost its locks here, as its host fell silent");

@@ -37,12 +37,30 @@ struct Host {
   SiteId gateway = kNoSite;
   // The mirrors that rest on its lease.
   List<Mirror> mirrors;
+  // The agent renews these two under no latch. See RenewDeadline().
   mutable std::atomic<std::int64_t> lease_until_ns;
   // When its proxies here lapse.
   mutable std::atomic<std::int64_t> keep_until_ns;
   // Rises whenever letters to it may have been lost.
   mutable std::atomic<std::uint64_t> breaks;
+  // For lock_hosts. The times are microseconds since 1970.
+  ShortText<28> version;
+  mutable std::atomic<std::int64_t> up_since_us;
+  mutable std::atomic<std::int64_t> down_since_us;
 };
+
+// Whoever acts on the end of a lease first sets it to 0, and a renewal replaces only the time that
+// its renewer last wrote. So a lease that anyone has ended is never extended.
+inline bool RenewDeadline(std::atomic<std::int64_t>& deadline, std::int64_t last_written_ns,
+                          std::int64_t until_ns) {
+  return deadline.compare_exchange_strong(last_written_ns, until_ns);
+}
+inline bool EndIfPast(std::atomic<std::int64_t>& deadline, std::int64_t now_ns) {
+  for (std::int64_t seen_ns = deadline; seen_ns <= now_ns;) {
+    if (deadline.compare_exchange_strong(seen_ns, 0)) return true;
+  }
+  return false;
+}
 
 struct Cluster {
   Ref<Slot> agent;
@@ -54,6 +72,10 @@ struct Cluster {
   List<Txn> news;
   Journal outbox;
   Journal replies;
+  // Rises when a transaction joins or leaves another, or one with a mirror gets a second wait.
+  mutable std::uint64_t regroupings = 0;
+  // A search between hosts may have been cut short.
+  mutable AtomicFlag sweep_due;
   mutable std::atomic<std::int64_t> lease_ns;
   // Other hosts may rely on locks that an earlier side file gave them until then.
   mutable std::atomic<std::int64_t> grace_until_ns;

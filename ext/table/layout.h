@@ -113,6 +113,7 @@ struct Settings {
   Method method = Method::kEdgeChasing;
   VictimPolicy victim = VictimPolicy::kYoungest;
   SiteId coordinator = kNoSite;
+  std::uint32_t collect_ms = 0;
   // The connections that set `detect = manual`, `delivery = manual` and `confirm = 0`.
   Ref<Slot> manual_detect;
   Ref<Slot> manual_delivery;

@@ -95,6 +95,7 @@ void Enqueue(Actor& actor, Request& request, const Request* before) {
   waiters.Insert(request, before);
   WaitsOf(actor, txn).Append(wait);
   actor.Add(txn.wait_count, 1);
+  if (txn.wait_count > 1 && txn.remote.mirror_count != 0) ++header.cluster.regroupings;
   wait.key = FreezeKey(actor, txn);
   if (!request.mirror) actor.Count(Stat::kWaits);
   os::FailurePoint("queue.enqueued");

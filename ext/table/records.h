@@ -112,6 +112,8 @@ struct DetectorMemory {
   // When the search that is under way began, and its messages since its last victim.
   mutable std::int64_t began_ns = 0;
   mutable std::int64_t messages = 0;
+  // When the first wait began that the centralized detector has yet to collect, or 0.
+  mutable std::int64_t uncollected_ns = 0;
 };
 
 // Holds the number of the slot that has it, counted from 1, or 0.
@@ -258,6 +260,8 @@ struct TxnRemote {
   // Another host for a proxy, which then lasts by that host's lease.
   HostId host = kThisHost;
   Flag has_news = false;
+  // While a proxy waits here, its host knows of no other wait.
+  Flag sole_wait = false;
 };
 
 struct Txn {

@@ -122,8 +122,10 @@ void SideFile::CheckNotDeleted() const {
 
 bool SideFile::HasLiveLeases() const {
   const auto old = ReadOldHeader(file_);
-  if (!old || old->lease_horizon_ns <= os::MonotonicNs() ||
-      file_.Size() < kPagesOffset + kTailBytes) {
+  if (!old || file_.Size() < kPagesOffset + kTailBytes) return false;
+  const auto is_kept = [](const Host& host) { return host.keep_until_ns > os::BootNs(); };
+  if (old->lease_horizon_ns <= os::MonotonicNs() &&
+      std::ranges::none_of(old->cluster.hosts, is_kept)) {
     return false;
   }
   const os::BootId boot_id = os::ReadBootId();

@@ -99,6 +99,7 @@ void SetOwner(const GraphGuard& latched, const Txn& named, const Slot* owner) {
 }
 
 void SetLeader(const GraphGuard& latched, const Txn& txn, const Txn* leader) {
+  if (txn.graph.leader || leader != nullptr) ++latched.header().cluster.regroupings;
   if (txn.graph.leader) FollowersOf(latched, latched[txn.graph.leader]).Remove(txn);
   if (leader != nullptr) FollowersOf(latched, *leader).Append(txn);
   latched.Set(txn.graph.leader, leader != nullptr ? latched.RefOf(*leader) : Ref<Txn>());

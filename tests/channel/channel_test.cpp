@@ -31,6 +31,9 @@ class TwoHosts {
         while (const auto frame = hosts[from].channel.NextFrame(ClockOf(from), room, true)) {
           Carry(1 - from, *frame);
         }
+        if (const auto frame = hosts[from].channel.NextRenewal(ClockOf(from))) {
+          Carry(1 - from, *frame);
+        }
       }
       while (!flying_.empty() && flying_.begin()->first <= now_ns_) {
         const auto [to, bytes] = flying_.extract(flying_.begin()).mapped();
@@ -131,6 +134,28 @@ TEST(Channel, CarriesALetterLargerThanItsWindow) {
   net.hosts[0].channel.Send(letter);
   net.Run(kLeaseNs);
   EXPECT_TRUE(net.hosts[1].got == std::vector{letter});
+}
+
+TEST(Channel, RenewalsAloneKeepTheLeasesAndLittleIsRepeatedToABusyEnd) {
+  TwoHosts net(1);
+  net.Run(kLeaseNs);
+  Channel& sender = net.hosts[0].channel;
+  Channel& busy = net.hosts[1].channel;
+  const std::string letter(std::size_t{1} << 20, 'r');
+  sender.Send(letter);
+  std::size_t piled_up = 0;
+  for (std::int64_t passed_ns = 0; passed_ns < 5 * kLeaseNs; passed_ns += kStepNs) {
+    const std::int64_t here_ns = net.ClockOf(0) + passed_ns;
+    const std::int64_t there_ns = net.ClockOf(1) + passed_ns;
+    while (const auto frame = sender.NextFrame(here_ns, kMaxFrameBytes, true)) {
+      piled_up += frame->bytes.size();
+    }
+    if (const auto frame = sender.NextRenewal(here_ns)) busy.Accept(*frame, there_ns);
+    if (const auto frame = busy.NextRenewal(there_ns)) sender.Accept(*frame, here_ns);
+    ASSERT_GT(sender.lease_until_ns(), here_ns);
+    ASSERT_GT(busy.lease_until_ns(), there_ns);
+  }
+  EXPECT_LT(piled_up, 2 * letter.size());
 }
 
 TEST(Wire, RefusesEveryCutOfAPacketAndAnotherVersion) {

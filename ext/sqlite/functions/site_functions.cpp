@@ -1,9 +1,10 @@
-// Sites, and running a detector by hand.
+// Sites and hosts, and running a detector by hand.
 
 #include "deadlock/detection.h"
 #include "hosts/hosts.h"
 #include "lock/graph_latch.h"
 #include "lock/sites.h"
+#include "space/host_admin.h"
 #include "space/site_admin.h"
 #include "sqlite/binding/features.h"
 #include "sqlite/binding/json.h"
@@ -19,6 +20,11 @@ void LockAddSite(Call& call) {
 
 void LockRemoveSite(Call& call) {
   space::RemoveSite(call.session(), SiteArgument(call));
+  call.Return(1);
+}
+
+void LockForgetHost(Call& call) {
+  space::ForgetHost(call.session(), call.Name(0, kMaxHostBytes));
   call.Return(1);
 }
 
@@ -53,16 +59,30 @@ std::unique_ptr<Rows> ReadSites(const Scan& scan) {
   return RowsOf(std::move(rows));
 }
 
+std::unique_ptr<Rows> ReadHostRows(const Scan& scan) {
+  std::vector<std::vector<Cell>> rows;
+  for (const space::HostRow& host : space::ReadHosts(scan.connection.session())) {
+    rows.push_back({host.name, host.up ? "up" : "down",
+                    host.since_us != 0 ? Cell(FormatTime(host.since_us)) : Cell(),
+                    host.version.empty() ? Cell() : Cell(host.version),
+                    JsonArray(host.sites, [](const auto& name) { return name; })});
+  }
+  return RowsOf(std::move(rows));
+}
+
 constexpr auto kSiteFunctions = std::to_array<Function>({
     {"lock_add_site(site)", 1, LockAddSite},
     {"lock_remove_site(site)", 1, LockRemoveSite},
     {"lock_stop_site(site)", 1, SetSiteState<false>},
     {"lock_start_site(site)", 1, SetSiteState<true>},
+    {"lock_forget_host(host)", 1, LockForgetHost},
     {"lock_detect(method)", 0, LockDetect},
 });
 
-constexpr auto kSiteTables =
-    std::to_array<Table>({{"lock_sites", "site TEXT, state TEXT, host TEXT", ReadSites}});
+constexpr auto kSiteTables = std::to_array<Table>({
+    {"lock_sites", "site TEXT, state TEXT, host TEXT", ReadSites},
+    {"lock_hosts", "host TEXT, state TEXT, since TEXT, version TEXT, sites TEXT", ReadHostRows},
+});
 
 }  // namespace
 

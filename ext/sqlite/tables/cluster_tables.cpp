@@ -1,4 +1,4 @@
-// lock_cluster_table and lock_cluster_waits.
+// The tables that show every host.
 
 #include "space/cluster_snapshot.h"
 #include "space/snapshot.h"
@@ -41,6 +41,28 @@ class ClusterRows : public Rows {
   std::unique_ptr<Rows> rows_;
 };
 
+// Each host's own transactions, which have its name in a column of theirs already.
+std::unique_ptr<Rows> ReadClusterTxns(const Scan& scan) {
+  constexpr int kColumns = 15;
+  constexpr int kHostColumn = 11;
+  std::vector<std::vector<Cell>> rows;
+  for (auto& [host, snapshot] :
+       space::GatherSnapshots(scan.connection.session(), space::kTxnsPart)) {
+    if (!snapshot) {
+      std::vector<Cell>& silent = rows.emplace_back(kColumns);
+      silent[1] = "unreachable";
+      silent[kHostColumn] = host;
+      continue;
+    }
+    std::erase_if(snapshot->txns, [&host = host](const auto& txn) { return txn.host != host; });
+    for (const auto txns = AllTxnsOf(*snapshot); txns->Next();) {
+      std::vector<Cell>& row = rows.emplace_back();
+      for (int column = 0; column < kColumns; ++column) row.push_back(txns->Get(column));
+    }
+  }
+  return RowsOf(std::move(rows));
+}
+
 constexpr auto kClusterTables = std::to_array<Table>({
     {"lock_cluster_table",
      "host TEXT, site TEXT, name TEXT, txn TEXT, mode TEXT, scope TEXT, state TEXT, count INTEGER, "
@@ -49,6 +71,7 @@ constexpr auto kClusterTables = std::to_array<Table>({
     {"lock_cluster_waits",
      "host TEXT, waiter TEXT, blocker TEXT, site TEXT, name TEXT, mode TEXT, kind TEXT, since TEXT",
      ClusterRows<space::kQueuesPart, AllWaitsOf, 5>::Read},
+    {"lock_cluster_transactions", kTxnColumns, ReadClusterTxns},
 });
 
 }  // namespace

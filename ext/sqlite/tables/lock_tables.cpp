@@ -47,7 +47,7 @@ Cell CellOf(const Snapshot& snapshot, const TxnRow& txn, int column) {
     case 0:
       return txn.name;
     case 1:
-      return std::string(txn.state);
+      return txn.state;
     case 2:
       return OrNull(Word(txn.reason));
     case 3:
@@ -136,9 +136,7 @@ constexpr auto kLockTables = std::to_array<Table>({
      space::kLocksPart,
      {kLockNameColumn, kLockTxnColumn, kNoColumn}},
     {"lock_transactions",
-     "txn TEXT, state TEXT, reason TEXT, timestamp INTEGER, priority INTEGER, work INTEGER, "
-     "locks INTEGER, restarts INTEGER, home TEXT, note TEXT, since TEXT, host TEXT, pid INTEGER, "
-     "program TEXT, label TEXT",
+     kTxnColumns,
      ReadPart<&Snapshot::txns, space::kTxnsPart>,
      space::kTxnsPart,
      {0, kNoColumn, kNoColumn}},
@@ -148,6 +146,10 @@ constexpr auto kLockTables = std::to_array<Table>({
 
 std::unique_ptr<Rows> AllLocksOf(const Snapshot& snapshot) {
   return std::make_unique<SnapshotRows<&Snapshot::locks, space::kLocksPart>>(snapshot);
+}
+
+std::unique_ptr<Rows> AllTxnsOf(const Snapshot& snapshot) {
+  return std::make_unique<SnapshotRows<&Snapshot::txns, space::kTxnsPart>>(snapshot);
 }
 
 std::span<const Table> LockTables() { return kLockTables; }

@@ -8,13 +8,23 @@ import signal
 import socket
 import subprocess
 
-from harness import BUILD, DIE_WITH_PARENT, PATIENCE_S, environment_without_sanitizer, wait_until
+import pytest
+
+from harness import (BUILD, DIE_WITH_PARENT, EXHAUSTIVE, PATIENCE_S, environment_without_sanitizer,
+                     wait_until)
 
 PROGRAM = BUILD / "bin" / "lockgraph"
 NATS_SERVER = shutil.which("nats-server") or "/usr/sbin/nats-server"
 # Long enough that a busy machine does not lose it, for the tests that are not about leases.
 LONG_LEASE_MS = 20_000
 SHORT_LEASE_MS = 1_500
+
+long_form = pytest.mark.skipif(not EXHAUSTIVE, reason="needs LOCKGRAPH_EXHAUSTIVE")
+
+
+def first_of(cases, count=1):
+    """Parameters, of which the rest are only for the long form."""
+    return cases if EXHAUSTIVE else cases[:count]
 
 
 class Daemon:

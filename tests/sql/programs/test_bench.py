@@ -121,12 +121,13 @@ def test_limits_measures_every_figure(bench):
 
 def test_compare_has_every_scheme_at_every_level(bench):
     rows = bench.json("compare --accounts 6,1000 --processes 4 --work-us 20 --rounds 1 "
-                      "--seconds 0.15")["compare"]
+                      "--seconds 0.15 --collect-ms 5")["compare"]
     assert [(row["accounts"], row["scheme"]) for row in rows] == [
-        (accounts, scheme) for accounts in (1000, 6) for scheme in SCHEMES]
-    for row in rows[5:8]:
+        (accounts, scheme) for accounts in (1000, 6)
+        for scheme in [*SCHEMES, "centralized, 5 ms"]]
+    for row in rows[6:9] + rows[11:]:
         assert row["deadlocks"] > 0 and row["messages_each"] > 0 and row["wasted_pct"] > 0
-    for row in rows[8:]:
+    for row in rows[9:11]:
         assert row["aborts_per_100"] != 0 and row["deadlocks"] is None
 
 

@@ -31,3 +31,11 @@ def test_the_benchmark_has_every_figure(bench):  # noqa: F811
     assert all(row["median_us"] > 0 for row in others)
     assert [row["goal"] for row in report["cluster_goals"] if row["goal"]] == [
         "at most 2", *["at most 10"] * 3, "at most 1.05", "at most 1"]
+
+
+@pytest.mark.skipif(not BENCH_PROGRAM.exists(), reason="built without LOCKGRAPH_BENCH")
+def test_the_benchmark_of_crowds_has_every_figure(bench):  # noqa: F811
+    report = bench.json("crowds --rounds 1 --ring 6 --queue 12 --idle-waiters 5 --seconds 0.01")
+    assert [row["ring_ms"] > 0 for row in report["crowds"]] == [True] * 3
+    assert report["crowds"][0]["messages_each_long"] > 0
+    assert [row["goal"] for row in report["crowd_goals"]] == ["at most 3", "at most 3", "at most 5"]
