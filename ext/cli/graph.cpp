@@ -83,7 +83,13 @@ Drawing DrawFile(const GraphOptions& options, const std::string& path) {
   std::ostringstream text;
   text << file.rdbuf();
   try {
-    return DrawDump(ReadTextDump(text.view(), options.columns));
+    const dumps::Dump dump = ReadTextDump(text.view(), options.columns);
+    if (const auto alike = FindLookAlikes(dump)) {
+      const std::string note = Concat("lockgraph: warning: ", Quote(alike->first), " and ",
+                                      Quote(alike->second), " count as two, as ids are exact\n");
+      std::fputs(note.c_str(), stderr);
+    }
+    return DrawDump(dump);
   } catch (const Error& error) {
     Fail(error.cause(), Printable(path), ": ", error.detail());
   }

@@ -123,6 +123,7 @@ Columns Describe(Header header, std::size_t waiter, std::size_t blocker) {
                      .blocker = blocker,
                      .of_numbers = first <= Kind::kProcess,
                      .of_sessions = first == Kind::kSession,
+                     .may_lack_waiter = Squash(header[waiter]).ends_with("sessionid"),
                      .of_innodb_transactions = Squash(header[waiter]).ends_with("trxid")};
   if (columns.of_sessions) {
     columns.waiter_instance = FindAny(header, {"instid", "instance", "instancenumber"});

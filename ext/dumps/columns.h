@@ -26,6 +26,8 @@ struct Columns {
   bool of_numbers = false;
   // The threads of a parallel query wait for their own session, and that is no deadlock.
   bool of_sessions = false;
+  // SQL Server lists tasks that have no session.
+  bool may_lack_waiter = false;
   // MariaDB numbers every read-only transaction 0.
   bool of_innodb_transactions = false;
 };

@@ -1,6 +1,7 @@
 #include "dumps/dump.h"
 
 #include <algorithm>
+#include <array>
 #include <deque>
 #include <set>
 #include <unordered_map>
@@ -36,6 +37,14 @@ bool IsRounded(std::string_view id) {
          id.find_first_not_of("0123456789.,") == exponent && exponent > 0;
 }
 
+bool MeansNobody(std::string_view blocker) { return blocker == "0" || blocker == "{}"; }
+
+bool IsTotal(std::string_view cell) {
+  constexpr auto kTotals =
+      std::to_array<std::string_view>({"total", "totals", "grand total", "sum"});
+  return ParseWord<int>(Strip(cell), kTotals).has_value();
+}
+
 class DumpReader {
  public:
   DumpReader(const NextRow& next_row, const Choice& choice)
@@ -45,6 +54,8 @@ class DumpReader {
     FindHeader();
     for (const Row& row : ahead_) Add(row);
     for (Row row; has_more_ && next_row_(row);) Add(row);
+    if (ends_in_total_) Fail(Cause::kInvalid, "the last row is a total of the ids; remove it");
+    if (header_.line == 0) CheckImport();
     JudgeHeader();
     if (by_position_) CheckAlike();
     UngroupNumbers();
@@ -96,9 +107,14 @@ class DumpReader {
   void Add(const Row& row) {
     CheckWidth(row);
     Wait wait = WaitOf(row);
-    // SQL Server lists tasks that have no session.
-    const bool needs_waiter = columns_.of_numbers && !columns_.of_sessions;
-    if (wait.blocker.name.empty() || (wait.waiter.name.empty() && !needs_waiter)) return;
+    if (wait.blocker.name.empty()) return;
+    if (wait.waiter.name.empty()) {
+      if (!columns_.of_numbers || columns_.may_lack_waiter || MeansNobody(wait.blocker.name))
+        return;
+      Fail(Cause::kInvalid, "a row has the blocker ", Quote(wait.blocker.name),
+           " and no waiter; mend or remove that row");
+    }
+    ends_in_total_ = std::min(columns_.waiter, columns_.blocker) > 0 && IsTotal(row.cells.front());
     for (const std::string& id : {wait.waiter.name, wait.blocker.name}) {
       if (!IsRounded(id)) continue;
       Fail(Cause::kInvalid, Quote(id), " has lost digits, as a spreadsheet rounds long numbers; ",
@@ -123,6 +139,20 @@ class DumpReader {
     }
     Fail(Cause::kInvalid, "line ", row.line, " has ", row.cells.size(), " cells and the header ",
          width, "; put quotes around cells that hold the separator, as psql --csv does");
+  }
+
+  // The shell's .import only warns of these files, and makes a table without their waits.
+  void CheckImport() const {
+    if (header_.cells.front().starts_with("sep=")) {
+      Fail(Cause::kInvalid, "the file's line sep= became the header; use .import --skip 1");
+    }
+    const auto spans_lines = [](const std::string& name) {
+      return name.find('\r') != std::string::npos;
+    };
+    if (waits_.empty() && std::ranges::any_of(header_.cells, spans_lines)) {
+      Fail(Cause::kInvalid, "the whole file became the header, as its lines end in CR alone; ",
+           "save it with LF, or use lockgraph graph");
+    }
   }
 
   // The header may come again on each page, or may be no header but the first wait.
@@ -255,6 +285,7 @@ class DumpReader {
   Row header_;
   Columns columns_;
   bool by_position_ = false;
+  bool ends_in_total_ = false;
   std::vector<Wait> waits_;
 };
 
@@ -266,6 +297,19 @@ Dump ReadDump(const NextRow& next_row, const Choice& choice) {
     Fail(Cause::kInvalid, "name one column for the waiter and another for the blocker, or neither");
   }
   return DumpReader(next_row, choice).Read();
+}
+
+std::optional<std::pair<std::string, std::string>> FindLookAlikes(const Dump& dump) {
+  std::unordered_map<std::string, std::string_view> by_folded;
+  for (const Dump::Node& node : dump.nodes) {
+    std::string folded = node.name.substr(0, node.name.find_last_not_of('.') + 1);
+    for (char& letter : folded) {
+      if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+    }
+    const auto [first, is_new] = by_folded.try_emplace(std::move(folded), node.name);
+    if (!is_new) return std::pair(std::string(first->second), node.name);
+  }
+  return std::nullopt;
 }
 
 Marks::Marks(const Dump& dump) : group(dump.nodes.size()), victim(dump.nodes.size()) {

@@ -37,6 +37,9 @@ struct Dump {
 // Raises `invalid` wherever a guess could hide a deadlock.
 Dump ReadDump(const NextRow& next_row, const Choice& choice);
 
+// Two ids that differ only in letter case or a final full stop, and so may be one mistyped.
+std::optional<std::pair<std::string, std::string>> FindLookAlikes(const Dump& dump);
+
 // What a snapshot marks.
 struct Marks {
   explicit Marks(const Dump& dump);

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from cli_kit import lockgraph
-from harness import environment_without_sanitizer, raises, seeds, wait_until
+from harness import BUILD, environment_without_sanitizer, raises, seeds, wait_until
 from model import groups
 
 # 51, 52 and 53 wait in a ring, 54 waits for 51, and 55 waits for nobody.
@@ -164,6 +164,20 @@ def test_a_first_wait_that_became_the_header(db, draw):
     assert draw("T1,T2\nT2,T1\n") == {("T1", "T2"), ("T2", "T1")}
 
 
+def test_a_task_with_no_session_and_a_user_named_total_are_no_damage(db):
+    table(db, "login, session_id, blocking_session_id",
+          [("total", 51, 52), ("", None, 51), ("app", 52, 51)])
+    assert paths(db) == [[52, 51]]
+
+
+@pytest.mark.parametrize("typed", ["t1", "T1."])
+def test_ids_that_may_be_one_mistyped_get_a_warning(tmp_path, typed):
+    (tmp_path / "waits.csv").write_text(f"waiter,blocker\nT1,T2\nT2,{typed}\n")
+    done = subprocess.run([BUILD / "bin/lockgraph", "graph", tmp_path / "waits.csv"],
+                          capture_output=True, text=True, check=True)
+    assert f"'T1' and '{typed}' count as two" in done.stderr and "red" not in done.stdout
+
+
 def test_grouped_digits(draw):
     assert draw('pid,blocked_by\n"1,001",{1002}\n"1,002","1,001"') == {
         ("1001", "1002"), ("1002", "1001")}
@@ -180,7 +194,11 @@ def test_grouped_digits(draw):
     ("T1, T2", [("T2", "T1")], "header"),
     ("Waits, Monday", [("requesting_trx_id", "requested_lock_id")], "title"),
     ("pid, blocked_by", [(1, "{2}"), ("#REF!", "{1}")], "only one of them"),
-    ("pid, blocked_by", [(1, "{2}"), (None, "{1}")], "only one of them"),
+    ("pid, blocked_by", [(1, "{2}"), (None, "{1}")], "no waiter"),
+    ("sid, blocking_session", [(1, 2), ("n/a", 1)], "no waiter"),
+    ("at, waiting_pid, blocking_pid", [("9:00", 1, 2), ("9:01", 2, 1), ("Total", 3, 3)], "total"),
+    ('"sep=", "?"', [("at", "user"), ("9:00", "app")], "--skip 1"),
+    ('pid, "blocked_by\r1", "2\r2", "1"', [(None,) * 4], "CR alone"),
     ("pid, blocked_by", [(1, "{2")], "cut short"),
     ("pid, blocked_by", [("4.21E+14", "4.21E+14")], "lost digits"),
     ("pid, blocked_by", [(1001, 7), (7, "1,001")], "one number or a list")])
