@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <climits>
 
 #include "blocking_tree.h"
 #include "locks.h"
@@ -84,7 +85,7 @@ std::string HistoryText(std::span<const Event> shown, std::size_t matching) {
 Handler DeclareHistory(CLI::App& parser) {
   const auto options = std::make_shared<HistoryOptions>();
   parser.add_option("--last", options->last, "How many (default: 20, and with --json all)")
-      ->check(CLI::PositiveNumber);
+      ->check(CLI::Range(1, INT_MAX));
   parser.add_option("--kind", options->kinds, "Only these, such as deadlock,timeout")
       ->delimiter(',')
       ->allow_extra_args(false);

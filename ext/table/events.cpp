@@ -8,9 +8,12 @@
 namespace lockgraph::table {
 namespace {
 
-// Each kind may have this many events at once, and then one in each interval.
-constexpr std::int64_t kEventBurst = 5000;
-constexpr std::int64_t kEventIntervalNs = 2 * os::kMillisecondNs;
+// Each kind may have a burst of events at once, and then one in each interval. A victim is recorded
+// while others wait for its locks, so those kinds have the smaller burst.
+constexpr std::int64_t kEventIntervalNs = 10 * os::kMillisecondNs;
+constexpr std::int64_t BurstOf(EventKind kind) {
+  return kind >= EventKind::kDeadlock && kind <= EventKind::kWounded ? 1000 : 5000;
+}
 
 constexpr std::size_t kMostBlockers = 16;
 constexpr std::size_t kMostEventEdges = 256;
@@ -23,7 +26,7 @@ bool AdmitEvent(const HistoryState& state, EventKind kind) {
   const std::int64_t now_ns = os::MonotonicNs();
   std::int64_t& paid_until_ns = state.paid_until_ns.at(static_cast<std::size_t>(kind));
   const std::int64_t due_ns = std::max(paid_until_ns, now_ns) + kEventIntervalNs;
-  if (due_ns - now_ns > kEventBurst * kEventIntervalNs) {
+  if (due_ns - now_ns > BurstOf(kind) * kEventIntervalNs) {
     ++state.dropped;
     return false;
   }

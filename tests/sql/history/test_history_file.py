@@ -90,7 +90,7 @@ def test_in_a_storm_every_event_is_kept_or_counted_and_other_kinds_get_through(s
         worker.finish(timeout_s=100)
     db.rows("SELECT lock_kill(lock_begin())")
     kept = ids(db)
-    assert kept == list(range(1, len(kept) + 1)) and len(kept) > 5000
+    assert kept == list(range(1, len(kept) + 1)) and len(kept) > 1000
     assert len(kept) + db.stat("history_dropped") == 9001
     assert db.value("SELECT count(*) FROM lock_history WHERE kind = 'killed'") == 1
 
