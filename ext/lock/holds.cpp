@@ -14,8 +14,21 @@ namespace {
 
 enum class Released : std::uint8_t { kYes, kNotHeld, kNeedsGraphLatch };
 
+[[gnu::noinline]] const Request* FindAmongOwn(Session& session, const Resource& semaphore,
+                                              const HoldSpec& wanted) {
+  return FindNewest(session, session.own(), [&](const Request& each) {
+    return each.resource == session.RefOf(semaphore) && !each.wait && each.scope == wanted.scope &&
+           wanted.mode.value_or(each.mode()) == each.mode();
+  });
+}
+
 [[gnu::always_inline]] inline const Request* FindHold(Session& session, const Resource& resource,
                                                       const HoldSpec& wanted) {
+  // A permit is in two lists, and the semaphore's may be much the longer.
+  if (resource.further_permits != 0 && session.own().request_count <= resource.further_permits + 1U)
+      [[unlikely]] {
+    return FindAmongOwn(session, resource, wanted);
+  }
   const Request* strongest = nullptr;
   for (const Request& hold : Holders(session, resource)) {
     if (hold.txn != session.RefOf(session.own()) || hold.scope != wanted.scope) continue;

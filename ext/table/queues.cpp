@@ -12,6 +12,8 @@
 namespace lockgraph::table {
 namespace {
 
+static_assert(kMaxPermits <= UINT16_MAX && kMaxNameBytes <= UINT16_MAX);
+
 // Where a new request stands among those already there.
 struct Standing {
   bool blocked = false;
@@ -56,6 +58,21 @@ Standing Survey(Actor& actor, const Resource& resource, Ref<Txn> txn, Mode mode,
     }
   }
   return standing;
+}
+
+void AddHolder(Actor& actor, const Resource& resource, const Request& hold) {
+  if (IsPermit(hold.mode()) && !resource.holders.empty()) actor.Add(resource.further_permits, 1);
+  Holders(actor, resource).Append(hold);
+}
+
+void RemoveHolder(Actor& actor, const Resource& resource, const Request& hold) {
+  Holders(actor, resource).Remove(hold);
+  if (resource.further_permits != 0) actor.Add(resource.further_permits, -1);
+}
+
+std::size_t FreePermits(const Resource& resource, Mode mode) {
+  const std::size_t held = resource.holders.empty() ? 0 : std::size_t{resource.further_permits} + 1;
+  return PermitsOf(mode) - std::min(held, PermitsOf(mode));
 }
 
 void MarkAsBlocker(Actor& actor, const Request& request) {
@@ -133,8 +150,7 @@ Answer AskAgain(Actor& actor, const Request& same, std::string_view name) {
   if (IsPermit(std::max(mode, in_use)) && mode != in_use) return {Outcome::kMismatch};
   const Standing standing =
       IsPermit(mode)
-          ? Standing{.blocked =
-                         !resource.waiters.empty() || FreePermits(actor, resource, mode) == 0}
+          ? Standing{.blocked = !resource.waiters.empty() || FreePermits(resource, mode) == 0}
           : Survey(actor, resource, actor.RefOf(txn), mode, scope, reach == Reach::kQueueFirst);
   if (standing.blocked && reach < Reach::kQueue) return {Outcome::kBlocked};
   if (standing.same != nullptr) return AskAgain(actor, *standing.same, key.name);
@@ -149,7 +165,7 @@ Answer AskAgain(Actor& actor, const Request& same, std::string_view name) {
     return {Outcome::kQueued, went_ahead, &request};
   }
   request.token = standing.token != 0 ? standing.token : ++key.partition.last_token;
-  Holders(actor, resource).Append(request);
+  AddHolder(actor, resource, request);
   return {Outcome::kGranted, went_ahead, &request};
 }
 
@@ -164,7 +180,7 @@ void GrantInTime(const GraphGuard& latched, const Request& request) {
 }
 
 void GrantPermits(const GraphGuard& latched, const Resource& resource, Mode mode) {
-  std::size_t left = FreePermits(latched, resource, mode);
+  std::size_t left = FreePermits(resource, mode);
   for (const Request& waiter : Waiters(latched, resource)) {
     if (left-- == 0) return;
     // Those behind will wait for a node that waits itself, which can complete a deadlock.
@@ -200,14 +216,6 @@ Mode ModeInUse(Actor& actor, const Resource& resource) {
   return actor[resource.holders.empty() ? resource.waiters.first : resource.holders.first].mode();
 }
 
-std::size_t FreePermits(Actor& actor, const Resource& resource, Mode mode) {
-  std::size_t left = PermitsOf(mode);
-  for ([[maybe_unused]] const Request& hold : Holders(actor, resource)) {
-    if (--left == 0) break;
-  }
-  return left;
-}
-
 Answer Ask(Actor& actor, const Txn& txn, const Key& key, Mode mode, Scope scope, Reach reach) {
   if (!HasTokens(actor, key.partition)) [[unlikely]] {
     return {Outcome::kNeedsTokens};
@@ -241,7 +249,7 @@ void Grant(const GraphGuard& latched, const Request& request, Token token) {
   const Resource& resource = latched[request.resource];
   const Txn& txn = latched[request.txn];
   Dequeue(latched, request, WaitEnd::kGranted);
-  Holders(latched, resource).Append(request);
+  AddHolder(latched, resource, request);
   if (!resource.waiters.empty()) MarkAsBlocker(latched, request);
   // Logged, or a grant that is undone and made again would take two tokens for one request.
   const Token& last_token = PartitionOf(latched.header(), resource).last_token;
@@ -286,7 +294,7 @@ const Request& RestoreHold(Actor& actor, const Txn& txn, const Key& key, const P
   request.since_us = grant.since_us;
   // The totals counted it when it was first asked for.
   actor.Add(actor.header().earlier.requests, -1);
-  Holders(actor, resource).Append(request);
+  AddHolder(actor, resource, request);
   actor.Commit();
   return request;
 }
@@ -299,7 +307,7 @@ const Resource* RemoveRequest(Actor& actor, const Request& request) {
   if (waited) [[unlikely]] {
     Dequeue(actor, request, WaitEnd::kLeft);
   } else {
-    Holders(actor, resource).Remove(request);
+    RemoveHolder(actor, resource, request);
   }
   const bool for_agent = request.mirror || (waited && txn.remote.host != kThisHost);
   if (request.mirror) [[unlikely]] {

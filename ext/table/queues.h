@@ -47,8 +47,6 @@ struct Answer {
 
 // Of the requests for a name, either all are for permits of one semaphore, or none is.
 Mode ModeInUse(Actor& actor, const Resource& resource);
-// How many permits nobody holds.
-std::size_t FreePermits(Actor& actor, const Resource& resource, Mode mode);
 
 // Rules 1 and 2. Each permit is a request of its own, and goes to the back of the queue.
 Answer Ask(Actor& actor, const Txn& txn, const Key& key, Mode mode, Scope scope, Reach reach);

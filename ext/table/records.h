@@ -149,7 +149,9 @@ struct Resource {
   List<Request> waiters;
   Links<Resource> contended;
   SiteId site = kLocalSite;
-  std::uint32_t name_size = 0;
+  std::uint16_t name_size = 0;
+  // A semaphore's holders but one, so that a sole hold need not keep the count.
+  std::uint16_t further_permits = 0;
 
   [[nodiscard]] std::string_view name() const {
     return {reinterpret_cast<const char*>(this + 1),

@@ -43,7 +43,7 @@ inline bool HasTokens(const Actor& actor, const Partition& partition) {
 // These two fill a record that is new or spare, and link it in.
 [[gnu::always_inline]] inline void FillResource(Actor& actor, Resource& resource, const Key& key) {
   resource.site = key.site;
-  resource.name_size = static_cast<std::uint32_t>(key.name.size());
+  resource.name_size = static_cast<std::uint16_t>(key.name.size());
   CopyBytes(reinterpret_cast<char*>(&resource + 1), key.name);
   ResourcesOf(actor, key.partition).Insert(resource, key.hash);
 }

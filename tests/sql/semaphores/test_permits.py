@@ -39,6 +39,29 @@ def test_permits_go_in_arrival_order_also_to_a_holder(db):
     assert holders(db, "a") == ["T3:permit/2", "T4:permit/2"]
 
 
+def test_among_many_holders_its_own_newest_goes_back(space, db):
+    other = space.connect()
+    tokens = [who.call("lock_acquire_permit", "a", 9) for who in [other, db, db] + [other] * 5]
+    db.rows("SELECT lock_acquire_permit('b', 9), lock_acquire('c')")
+    with raises("not_held"):
+        db.call("lock_release", "a", "permit/8")
+    db.call("lock_release_permit", "a")
+    assert [db.call("lock_check", "a", token) for token in tokens] == [1, 1, 0, 1, 1, 1, 1, 1]
+    assert db.call("lock_release_all") == 3
+
+
+def test_the_largest_semaphore_gives_out_exactly_its_permits(db):
+    def granted(asked):
+        return db.value("""WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT ?)
+                           SELECT sum(lock_try_permit('a', 65000) > 0) FROM n""", asked)
+
+    assert granted(65_010) == 65_000
+    db.rows("SELECT lock_release_permit('a'), lock_release_permit('a')")
+    assert granted(10) == 2
+    assert db.call("lock_release_all") == 65_000
+    assert [db.call("lock_try_permit", "a", 1) > 0 for _ in range(2)] == [True, False]
+
+
 def test_all_who_use_a_name_at_once_must_agree(space, db):
     holder = space.process()
     holder.rows("SELECT lock_acquire_permit('a', 3), lock_acquire('b', 0, 'S')")
