@@ -12,13 +12,14 @@
 #include "harness/command.h"
 #include "harness/timing.h"
 #include "managers/ours.h"
+#include "workloads/bank.h"
 #include "workloads/goals.h"
 
 namespace lockgraph::bench {
 namespace {
 
 constexpr auto kLimitParts = std::to_array<std::string_view>(
-    {"kill", "idle", "memory", "connections", "transactions", "cycles"});
+    {"kill", "idle", "memory", "connections", "transactions", "cycles", "crowd", "history"});
 
 void ExpectCount(std::int64_t found, std::int64_t expected, std::string_view what) {
   if (found != expected) GiveUp("expected ", expected, " ", what, ", found ", found);
@@ -76,6 +77,9 @@ class Limits : public Command {
         NumberOption("--transactions", "Named transactions to keep at once", transactions_, 1,
                      1'000'000),
         NumberOption("--edges", "Sizes of the table for lock_cycles", edges_, 2, 10'000'000),
+        NumberOption("--waiters", "Sizes of the crowd at one name", waiters_, 1, 100'000),
+        NumberOption("--rounds", "Rounds of the bank with and without history", rounds_, 1, 1000),
+        NumberOption("--seconds", "Time for each in a round", bank_.seconds, 0.01, 600),
     };
   }
 
@@ -88,6 +92,8 @@ class Limits : public Command {
       if (part == "connections") MeasureConnections();
       if (part == "transactions") MeasureTransactions();
       if (part == "cycles") MeasureCycles();
+      if (part == "crowd") MeasureCrowd();
+      if (part == "history") MeasureHistory(report);
     }
     goals_.AddTo(report);
   }
@@ -193,6 +199,40 @@ class Limits : public Command {
     }
   }
 
+  void MeasureCrowd() {
+    for (const int waiters : waiters_) {
+      const Ours space;
+      Statement request(space.keeper(), "SELECT lock_request(lock_begin('t' || ?), 'hot')");
+      for (int index = 0; index <= waiters; ++index) request.Run(index);
+      const std::int64_t start = NowNs();
+      const std::string status = space.keeper().Text("SELECT lock_status()");
+      goals_.Add(Concat("lock_status with ", Cell(waiters).Text(), " waiters for one name, ms"),
+                 SecondsSince(start) * 1e3);
+      ExpectCount(space.keeper().Integer("SELECT json_array_length(?, '$.lock_table')", status),
+                  waiters + 1, "requests");
+    }
+  }
+
+  void MeasureHistory(Report& report) {
+    std::int64_t deadlocks = 0;
+    std::int64_t dropped = 0;
+    const auto rates = InterleavedMedians("history", rounds_, 2, [&](std::size_t keeps_history) {
+      Ours space;
+      if (keeps_history == 0) space.Configure("history_rows", "0");
+      const BankResult result = RunBank(bank_, space);
+      result.Audit("under lockgraph", report);
+      if (keeps_history != 0) {
+        deadlocks += space.keeper().Stat("deadlocks");
+        dropped += space.keeper().Stat("history_dropped");
+      }
+      return result.CommitsPerSecond();
+    });
+    goals_.AtLeast("contended bank, rate with history over without", rates[1] / rates[0], 0.9);
+    const double seconds = rounds_ * bank_.seconds;
+    goals_.Add("the same, deadlocks a second", static_cast<double>(deadlocks) / seconds);
+    goals_.Add("the same, events dropped a second", static_cast<double>(dropped) / seconds);
+  }
+
   std::vector<std::string> parts_{kLimitParts.begin(), kLimitParts.end()};
   int kills_ = 31;
   double idle_seconds_ = 2;
@@ -200,6 +240,9 @@ class Limits : public Command {
   int connections_ = 1000;
   int transactions_ = 10'000;
   std::vector<int> edges_ = {100'000, 1'000'000};
+  std::vector<int> waiters_ = {900, 3000, 30'000};
+  int rounds_ = 7;
+  Bank bank_{.processes = 8, .accounts = 16, .seconds = 1};
   Goals goals_{"limits", "Recovery, idleness and size"};
 };
 

@@ -9,15 +9,18 @@ namespace {
 
 class PermitLocker : public SqlLocker {
  public:
-  PermitLocker(Connection opened, int permits, int taken)
-      : SqlLocker(std::move(opened)),
+  PermitLocker(const std::string& database, int permits, int taken)
+      : SqlLocker(Connection(database)),
+        others_(database),
+        permits_(permits),
         taken_(taken),
         acquire_permit_(connection(), Concat("SELECT lock_acquire_permit(?, ", permits, ")")),
         release_permit_(connection(), "SELECT lock_release_permit(?)") {}
 
   void Prepare(std::span<const LockName> names) override {
+    Statement take(others_, "SELECT lock_acquire_permit(?, ?)");
     for (const LockName& name : names) {
-      for (int held = 0; held < taken_; ++held) Acquire(name);
+      for (int held = 0; held < taken_; ++held) take.Run(name.text, permits_);
     }
   }
   Outcome Acquire(const LockName& name) override {
@@ -26,6 +29,8 @@ class PermitLocker : public SqlLocker {
   void Release(const LockName& name) override { release_permit_.Run(name.text); }
 
  private:
+  Connection others_;
+  int permits_;
   int taken_;
   Statement acquire_permit_;
   Statement release_permit_;
@@ -36,7 +41,7 @@ class Permits : public Ours {
   Permits(int permits, int taken) : permits_(permits), taken_(taken) {}
 
   std::unique_ptr<Locker> Connect(std::size_t /*seat*/) override {
-    return std::make_unique<PermitLocker>(Connection(database()), permits_, taken_);
+    return std::make_unique<PermitLocker>(database(), permits_, taken_);
   }
 
  private:

@@ -114,8 +114,10 @@ def test_reads_compares_with_stock_sqlite(bench):
 
 def test_limits_measures_every_figure(bench):
     rows = bench.json("limits --kills 2 --idle-seconds 0.05 --locks 5000 --connections 20 "
-                      "--transactions 50 --edges 10,1000")["limits"]
-    assert len(rows) == 12 and all(row["value"] > 0 for row in rows)
+                      "--transactions 50 --edges 10,1000 --waiters 40 --rounds 1 "
+                      "--seconds 0.05")["limits"]
+    # So short a bank may have no deadlock, and drops no event.
+    assert len(rows) == 16 and all(row["value"] > 0 for row in rows[:-2])
     assert "lock_cycles on 1,000 edges, ns each" in column(rows, "figure")
 
 
