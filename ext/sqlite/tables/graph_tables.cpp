@@ -18,7 +18,10 @@ constexpr int kBlockerNameColumn = 6;
 Cell ArgumentCell(const std::optional<std::string>& text) { return text ? Cell(*text) : Cell(); }
 
 std::unique_ptr<Rows> ReadCycles(const Scan& scan) {
-  const auto& [table, waiter, blocker] = scan.arguments;
+  // Clang 14 cannot capture a structured binding.
+  const auto& table = scan.arguments[0];
+  const auto& waiter = scan.arguments[1];
+  const auto& blocker = scan.arguments[2];
   std::vector<std::vector<Cell>> rows;
   const auto add = [&](const graph::Group& group, const auto& name) {
     rows.push_back({JsonArray(group.members, name),
