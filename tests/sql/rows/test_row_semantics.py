@@ -140,6 +140,14 @@ def test_refused_statements_change_nothing(ours, set_up, sql, words):
     assert ours.rows("SELECT * FROM main.account") == before
 
 
+def test_vacuum_works_once_the_row_locked_table_is_dropped(ours):
+    before = ours.rows("SELECT * FROM account")
+    with pytest.raises(sqlite3.OperationalError, match="may not be indexed"):
+        ours.rows("VACUUM")
+    run(ours, "DROP TABLE temp.account; VACUUM")
+    assert ours.rows("SELECT * FROM account") == before
+
+
 def test_a_stored_view_must_be_hidden_before_a_transaction_writes(ours, plain):
     total = "VIEW total AS SELECT sum(balance) FROM account"
     plain.executescript(f"CREATE {total}; CREATE VIEW unrelated AS SELECT 1, 2 account FROM total0")
