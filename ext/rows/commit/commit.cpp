@@ -85,7 +85,14 @@ class Committer {
       Fail(Cause::kInvalid, "rows of a database in memory cannot be prepared");
     }
     const bool needs_private = prepares || !private_.empty() || on_disk > 1;
-    if (!needs_private || (on_disk == 0 && host_.WrittenFiles().empty())) return;
+    const std::vector<std::string> written = host_.WrittenFiles();
+    const auto has_rows = [&](const std::string& path) {
+      return std::ranges::count(by_application_, path, &File::path) != 0;
+    };
+    if (on_disk == 0 ? !needs_private || written.empty()
+                     : !needs_private && std::ranges::all_of(written, has_rows)) {
+      return;
+    }
     Fail(Cause::kInvalid, prepares ? "a prepared transaction" : "a commit to several files",
          " can write only row-locked tables, and this connection holds SQLite's own locks; use ",
          "a plain BEGIN, and a row-locked table for each table that the transaction uses");
@@ -195,10 +202,7 @@ class Committer {
 }  // namespace
 
 void Commit(Workspace& workspace) {
-  if (workspace.progress == Progress::kSpoiled) {
-    Fail(Cause::kConflict, "an earlier failure has left the transaction's changes to row-locked ",
-         "tables incomplete; roll back and try again");
-  }
+  workspace.FailIfSpoiled();
   if (workspace.progress == Progress::kWritten) return;
   if (workspace.changes().empty() && !workspace.preparation()) return;
   workspace.MarkUsed();

@@ -18,6 +18,14 @@ std::string HiddenName(const Definition& table, std::string name) {
   return name;
 }
 
+// In a virtual table the word HIDDEN would hide the column. No affinity depends on that word.
+std::string DeclaredType(std::string type) {
+  for (std::size_t at = 0; (at = LowerCase(type).find("hidden")) != std::string::npos;) {
+    type.insert(at + 1, "_");
+  }
+  return type.empty() ? "" : store::QuoteIdentifier(type);
+}
+
 }  // namespace
 
 Front::Front(Workspace& workspace, std::string name, OpenTable open)
@@ -30,8 +38,7 @@ Front::Front(Workspace& workspace, std::string name, OpenTable open)
 std::string Front::Declaration() const {
   std::string sql = "CREATE TABLE x(";
   for (const Column& column : declared_->columns) {
-    sql += Concat(store::QuoteIdentifier(column.name), " ",
-                  column.type.empty() ? "" : store::QuoteIdentifier(column.type), " COLLATE ",
+    sql += Concat(store::QuoteIdentifier(column.name), " ", DeclaredType(column.type), " COLLATE ",
                   Word(column.collation), ", ");
   }
   sql += HiddenName(*declared_, "for_update") + " HIDDEN";
@@ -122,6 +129,9 @@ bool Front::Insert(std::span<sqlite3_value*> arguments, sqlite3_int64& rowid) {
   }
   Draft draft = given;
   const bool gave_rowid = definition.rowid && sqlite3_value_type(arguments[1]) != SQLITE_NULL;
+  if (gave_rowid && !given[*definition.rowid].value_or(Value()).IsNull()) {
+    Fail(Cause::kInvalid, "the INSERT gives the rowid of ", Quote(name_), " twice; give it once");
+  }
   if (gave_rowid) draft[*definition.rowid] = Value::Of(arguments[1]);
 
   RowWrite write(workspace_, OptionsFor(statement.get(), statement && statement->inserts_one_row));
@@ -158,6 +168,11 @@ bool Front::Change(std::span<sqlite3_value*> arguments) {
     return true;
   }
   if (statement && changing_.rows == 1) RefuseSelfReadingUpdate(workspace_, *statement);
+  // A trigger's text is not at hand, and so any other cursor may be a subquery of SET.
+  if (!statement && changing_.rows == 1 && cursors_ > 1) {
+    Fail(Cause::kInvalid, "in a trigger, an UPDATE of several rows of the row-locked table ",
+         Quote(name_), " cannot read it too; do that in a statement of its own");
+  }
   Draft draft = RowWrite::DraftOf(definition, before);
   SlotSet assigned = 0;
   for (std::size_t slot = 0; slot < definition.columns.size(); ++slot) {

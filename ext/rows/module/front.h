@@ -61,11 +61,17 @@ class Front : public sqlite3_vtab {
   std::shared_ptr<const Definition> declared_;
   std::vector<Plan> plans_;
   Changing changing_;
+  std::size_t cursors_ = 0;
 };
 
 class Cursor final : public sqlite3_vtab_cursor, Searches::Doubts {
  public:
-  explicit Cursor(Front& front) : sqlite3_vtab_cursor{}, front_(front), scan_(front.table()) {}
+  explicit Cursor(Front& front) : sqlite3_vtab_cursor{}, front_(front), scan_(front.table()) {
+    ++front.cursors_;
+  }
+  ~Cursor() override { --front_.cursors_; }
+  Cursor(const Cursor&) = delete;
+  Cursor& operator=(const Cursor&) = delete;
 
   void Filter(int plan, std::span<sqlite3_value*> arguments);
   void Next();

@@ -65,7 +65,9 @@ int OnFront(sqlite3_vtab* table, Body&& body) noexcept {
 
 template <typename Body>
 int OnCursor(sqlite3_vtab_cursor* cursor, Body&& body) noexcept {
-  return OnFront(cursor->pVtab, [&](Front&) { body(*static_cast<Cursor*>(cursor)); });
+  const int status = OnFront(cursor->pVtab, [&](Front&) { body(*static_cast<Cursor*>(cursor)); });
+  if (status != SQLITE_OK) static_cast<Front*>(cursor->pVtab)->workspace().AfterFailedRead();
+  return status;
 }
 
 void TakeUpDefinition(Table& table, bool must) {

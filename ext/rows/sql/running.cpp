@@ -14,6 +14,16 @@ std::string_view SqlOf(sqlite3_stmt* statement) {
   return sql != nullptr ? sql : "";
 }
 
+// One that is returning rows has done its writing.
+sqlite3_stmt* NextWriting(sqlite3* db, sqlite3_stmt* statement) {
+  do {
+    statement = sqlite3_next_stmt(db, statement);
+  } while (statement != nullptr &&
+           (sqlite3_stmt_busy(statement) == 0 || sqlite3_stmt_readonly(statement) != 0 ||
+            sqlite3_data_count(statement) != 0));
+  return statement;
+}
+
 // Reads `name` or `temp.name`, and moves past it. A table of another schema gives no name.
 std::string ReadTarget(const SqlTokens& tokens, std::size_t& at) {
   if (!tokens.Is(++at, ".")) return tokens.Name(at - 1);
@@ -113,17 +123,25 @@ bool WritingStatement::Names(std::string_view column) const {
 
 std::shared_ptr<const WritingStatement> RunningStatements::Writing(std::string_view table) {
   std::shared_ptr<const WritingStatement> found;
-  for (sqlite3_stmt* statement = sqlite3_next_stmt(db_, nullptr); statement != nullptr;
-       statement = sqlite3_next_stmt(db_, statement)) {
-    if (sqlite3_stmt_busy(statement) == 0 || sqlite3_stmt_readonly(statement) != 0) continue;
-    // One that is returning rows has done its writing.
-    if (sqlite3_data_count(statement) != 0) continue;
+  for (sqlite3_stmt* statement = nullptr; (statement = NextWriting(db_, statement)) != nullptr;) {
     auto described = Describe(statement);
     if (!SameName(described->target, table)) continue;
+    // Only a write of many rows to a virtual table has a savepoint, which tells of its end.
+    if (described->operation == Operation::kInsert && !described->inserts_one_row) {
+      trusted_ = statement;
+    }
     if (found) return nullptr;
     found = std::move(described);
   }
   return found;
+}
+
+std::vector<std::string> RunningStatements::Targets() {
+  std::vector<std::string> targets;
+  for (sqlite3_stmt* statement = nullptr; (statement = NextWriting(db_, statement)) != nullptr;) {
+    targets.push_back(Describe(statement)->target);
+  }
+  return targets;
 }
 
 std::shared_ptr<const WritingStatement> RunningStatements::Describe(sqlite3_stmt* statement) {
@@ -136,9 +154,6 @@ std::shared_ptr<const WritingStatement> RunningStatements::Describe(sqlite3_stmt
     found = parsed_.insert(parsed_.end(), std::make_shared<WritingStatement>(ParseWriting(sql)));
   }
   std::rotate(parsed_.begin(), found, found + 1);
-  // Nothing tells of the end of a statement that can write only one row.
-  const WritingStatement& parsed = *parsed_.front();
-  if (parsed.operation == Operation::kInsert && !parsed.inserts_one_row) trusted_ = statement;
   return parsed_.front();
 }
 

@@ -36,6 +36,8 @@ class RunningStatements {
 
   // Null where the write comes from a trigger, or two running statements write that table.
   std::shared_ptr<const WritingStatement> Writing(std::string_view table);
+  // The tables that are being written. One that is named with a stored schema has an empty name.
+  std::vector<std::string> Targets();
   // Whether whatever is compared with this table's columns is a literal, a parameter or the like,
   // which has no affinity of its own.
   [[nodiscard]] bool ComparesOnlyValues(std::string_view table) const;

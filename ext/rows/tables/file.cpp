@@ -114,7 +114,15 @@ Route File::ForScan() {
   return {for_scans_.get(), "main"};
 }
 
+std::optional<std::int64_t> File::DataVersion() {
+  if (!is_wal_ && NeedsApplication()) return std::nullopt;
+  Query version = private_queries_.Get(private_.get(), "PRAGMA data_version");
+  if (!StepWaiting(version)) throw store::SqlError(SQLITE_BUSY, sqlite3_errstr(SQLITE_BUSY));
+  return version[0].integer;
+}
+
 Route File::Snapshot() {
+  if (!snapshot_ || scans_are_stale_) snapshot_version_ = DataVersion();
   // A statement that also reads ordinary tables must see them at the same instant.
   if (sqlite3_txn_state(host_.db(), schema_.c_str()) == SQLITE_TXN_NONE) {
     application_is_stale_ = false;

@@ -27,6 +27,8 @@ struct Route {
   [[nodiscard]] std::string Qualify(std::string_view table) const;
 };
 
+class Table;
+
 // An open cursor.
 class Reader {
  public:
@@ -36,6 +38,8 @@ class Reader {
   // The same with the staged rows too, as those are about to be stored.
   virtual void BeforeCommit() = 0;
   virtual void AfterTransaction() noexcept = 0;
+  // File::DataVersion() from when it began to show rows of this table that it has not locked.
+  [[nodiscard]] virtual std::optional<std::int64_t> UnlockedVersion(const Table& table) const = 0;
 };
 
 // While it lasts, the wait-for graph shows that this connection has one of SQLite's locks on the
@@ -80,6 +84,10 @@ class File {
   Route ForScan();
   // Shows one instant for as long as any cursor is open.
   Route Snapshot();
+  // Changes when any connection but the private one commits. Nothing where none can.
+  std::optional<std::int64_t> DataVersion();
+  // From just before Snapshot()'s instant.
+  [[nodiscard]] std::optional<std::int64_t> snapshot_version() const { return snapshot_version_; }
 
   // Begins a read transaction, which lasts as long as the result. Its column is the schema's
   // version.
@@ -117,6 +125,7 @@ class File {
   QueryCache application_queries_;
   std::vector<Reader*> readers_;
   Query snapshot_;
+  std::optional<std::int64_t> snapshot_version_;
   bool scans_are_stale_ = false;
   bool application_is_stale_ = false;
   // Nobody can leave WAL mode while the private connection is open.

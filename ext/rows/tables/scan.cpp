@@ -83,6 +83,7 @@ void Scan::Start(const Access& access, const KeyValues& key, std::optional<Mode>
     read_->clear();
     ReadStored(mode ? file.ForScan() : file.Snapshot(), 1);
   }
+  if (!mode && !unlocked_version_) unlocked_version_ = file.snapshot_version();
   merges_ = mode.has_value();
   Next();
 }
@@ -169,6 +170,16 @@ void Scan::BeforeCommit() {
 void Scan::AfterTransaction() noexcept {
   row_mode_.reset();
   merges_ = false;
+  if (unlocked_version_ || !table_.file().is_wal()) return;
+  try {
+    unlocked_version_ = table_.file().DataVersion();
+  } catch (const std::exception&) {
+    unlocked_version_ = -1;
+  }
+}
+
+std::optional<std::int64_t> Scan::UnlockedVersion(const Table& table) const {
+  return &table == &table_ ? unlocked_version_ : std::nullopt;
 }
 
 }  // namespace lockgraph::rows

@@ -36,6 +36,7 @@ class Scan final : Reader {
   void Drain() override;
   void BeforeCommit() override;
   void AfterTransaction() noexcept override;
+  [[nodiscard]] std::optional<std::int64_t> UnlockedVersion(const Table& table) const override;
 
   Table& table_;
   std::shared_ptr<const Definition> definition_;
@@ -45,6 +46,7 @@ class Scan final : Reader {
   // Set while rows are locked one by one.
   std::optional<Mode> row_mode_;
   bool merges_ = false;
+  std::optional<std::int64_t> unlocked_version_;
   // The stored rows come from the first, and then from the second.
   std::optional<std::deque<Row>> read_;
   Query open_;

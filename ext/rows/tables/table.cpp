@@ -9,7 +9,14 @@ namespace lockgraph::rows {
 
 Table::Table(File& file, std::string name, std::function<void(const LockRequest&)> acquire)
     : file_(file), name_(std::move(name)), locks_(file.host(), std::move(acquire)) {
-  BeginRead(file_.Latest());
+  try {
+    BeginRead(file_.Latest());
+  } catch (const store::SqlError& error) {
+    if (error.code() != SQLITE_NOTADB) throw;
+    Fail(Cause::kInvalid, "row-locked tables read ", Quote(file_.path()),
+         " through a connection of their own, which has no key for an encrypted database; ",
+         "use lock_config('isolation', 'read-committed') and lock_acquire_xact()");
+  }
   is_fresh_ = false;
 }
 

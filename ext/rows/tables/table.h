@@ -83,6 +83,8 @@ class Table {
   void Remember(const Row& stored);
   // What SQLite would give the next row.
   std::int64_t NextRowid();
+  // Whether NextRowid() can overlook a row that was committed below those deleted here.
+  [[nodiscard]] bool may_miss_rowids() const { return top_.has_value(); }
 
  private:
   struct ByIdentity {

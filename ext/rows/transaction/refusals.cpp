@@ -48,6 +48,30 @@ void RefuseUnsupportedWrite(Workspace& workspace, const Table& table, Operation 
   }
 }
 
+void RefuseOrdinaryNeighbour(const Workspace& workspace, const Table& table, bool changes_key) {
+  if (sqlite3_get_autocommit(workspace.host().db()) != 0) return;
+  const Definition& definition = table.definition();
+  const auto expect_row_locked = [&](const std::string& neighbour) {
+    if (workspace.IsRowLocked(table.file(), neighbour)) return;
+    Fail(Cause::kInvalid, "a foreign key joins ", Quote(definition.name), " and ", Quote(neighbour),
+         ", which would not see this transaction's changes; create a row-locked table for ",
+         Quote(neighbour), " too");
+  };
+  for (const ForeignKey& key : definition.to_parents) expect_row_locked(key.parent);
+  if (!changes_key) return;
+  for (const ForeignKey& key : definition.from_children) expect_row_locked(key.child);
+}
+
+void RefuseIfReadIsStale(Table& table) {
+  for (const Reader* reader : table.file().readers()) {
+    const std::optional<std::int64_t> seen = reader->UnlockedVersion(table);
+    if (!seen || table.file().DataVersion().value_or(*seen) == *seen) continue;
+    Fail(Cause::kConflict, "a SELECT on ", Quote(table.definition().name),
+         " that holds no locks is still open, and another connection has committed since it ",
+         "began; roll back, and run BEGIN before the SELECT");
+  }
+}
+
 void RefuseTablesConflictClause(const Table& table, const store::SqlError& violation) {
   if (!table.definition().has_conflict_clause || violation.code() == SQLITE_CONSTRAINT_CHECK)
     return;
@@ -67,7 +91,7 @@ void RefuseWrongReturning(const Table& table, const WritingStatement& insert, co
   if (insert.returning.empty()) return;
   const Definition& definition = table.definition();
   const auto returns = [&](std::string_view name) { return HasName(insert.returning, name); };
-  bool is_wrong = !stored || returns("FROM") ||
+  bool is_wrong = !stored || returns("FROM") || returns("last_insert_rowid") ||
                   (!gave_rowid && (returns("rowid") || returns("_rowid_") || returns("oid")));
   for (std::size_t slot = 0; !is_wrong && slot < definition.columns.size(); ++slot) {
     is_wrong = (returns("*") || returns(definition.columns[slot].name)) &&

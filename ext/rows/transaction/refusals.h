@@ -12,6 +12,13 @@ namespace lockgraph::rows {
 void RefuseUnsupportedWrite(Workspace& workspace, const Table& table, Operation operation,
                             SlotSet assigned);
 
+// Where SQLite would enforce a foreign key on an ordinary table against the stored rows alone.
+void RefuseOrdinaryNeighbour(const Workspace& workspace, const Table& table, bool changes_key);
+
+// Raises `conflict` where the write may rest on an old row, as SQLite refuses a stale snapshot.
+// Call once the row is locked.
+void RefuseIfReadIsStale(Table& table);
+
 // Where the table has ON CONFLICT clauses, one of which may apply to this violation.
 void RefuseTablesConflictClause(const Table& table, const store::SqlError& violation);
 

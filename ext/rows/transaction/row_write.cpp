@@ -89,8 +89,10 @@ std::int64_t RowWrite::ChooseRowid(Table& table) {
     if (table.locks().TryKey(KeyName(definition, definition.identity(), key))) {
       // It may have been committed, and with AUTOINCREMENT even deleted, before the lock was got.
       const std::int64_t least = was_safe ? rowid : table.NextRowid();
-      if (least <= rowid) return rowid;
-      rowid = least;
+      const bool is_taken = least <= rowid && table.may_miss_rowids() &&
+                            table.Find(table.LookupBy(definition.identity()), key);
+      if (least <= rowid && (!is_taken || rowid == INT64_MAX)) return rowid;
+      rowid = is_taken ? rowid + 1 : least;
     } else if (rowid == INT64_MAX) {
       return rowid;
     } else {
@@ -208,6 +210,10 @@ void RowWrite::ResolveClashes(Table& table, const Row& before, const Row& after)
 
 void RowWrite::Stage(Table& table, const Row& before, const Row& after, SlotSet assigned) {
   const Definition& definition = table.definition();
+  if (before) RefuseIfReadIsStale(table);
+  if (checks_keys_) {
+    RefuseOrdinaryNeighbour(workspace_, table, ChangesUniqueKey(definition, before, after));
+  }
   const bool inserts = !before && definition.rowid;
   workspace_.Stage({.table = &table,
                     .before = before,

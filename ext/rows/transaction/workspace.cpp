@@ -86,6 +86,13 @@ Table& Workspace::Neighbour(const Table& table, const std::string& name) {
   return neighbour;
 }
 
+bool Workspace::IsRowLocked(const File& file, std::string_view name) const {
+  return std::ranges::any_of(aliases_, [&](const auto& alias) {
+    const auto& [target, open] = alias.second;
+    return &open.catalog->file == &file && SameName(target.table, name) && temp_.Hides(alias.first);
+  });
+}
+
 void Workspace::DrainReaders() {
   for (const auto& known : catalogs_) {
     if (const auto catalog = known.lock()) catalog->file.DrainReaders();
@@ -110,12 +117,34 @@ bool Workspace::IsInTransaction() const {
   return sqlite3_get_autocommit(db) == 0 || sqlite3_txn_state(db, nullptr) == SQLITE_TXN_WRITE;
 }
 
+void Workspace::FailIfSpoiled() const {
+  if (progress != Progress::kSpoiled) return;
+  Fail(Cause::kConflict, "an earlier failure has left the transaction's changes incomplete; ",
+       "roll back and try again");
+}
+
 void Workspace::Enlist() {
-  if (progress != Progress::kOpen || lost_changes_) {
+  if (progress == Progress::kWritten || lost_changes_) {
     Fail(Cause::kInvalid, "row-locked tables cannot be used after a ",
          lost_changes_ ? "close" : "COMMIT", " that failed, until the transaction has ended");
   }
   host_.Enlist();
+  FailIfSpoiled();
+}
+
+// SQLite does not expect a read to fail, so it may have no way to undo the rows that the statement
+// has written to an ordinary table.
+void Workspace::AfterFailedRead() noexcept {
+  if (joined_.empty()) return;
+  const Progress before = std::exchange(progress, Progress::kSpoiled);
+  try {
+    const auto is_ours = [&](const std::string& name) {
+      return aliases_.contains(LowerCase(name));
+    };
+    if (std::ranges::all_of(running_.Targets(), is_ours)) progress = before;
+  } catch (const std::bad_alloc&) {
+    // It stays spoiled.
+  }
 }
 
 void Workspace::Join(Table& table) {

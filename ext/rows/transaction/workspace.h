@@ -60,6 +60,8 @@ class Workspace {
   void Drop(const std::string& alias) noexcept { aliases_.erase(alias); }
   // Another table of the same file, which has joined the transaction.
   Table& Neighbour(const Table& table, const std::string& name);
+  // Whether that table of the same file has a row-locked table on this connection.
+  [[nodiscard]] bool IsRowLocked(const File& file, std::string_view name) const;
   [[nodiscard]] Catalog& CatalogOf(const File& file) const;
   // Lets go of all that the private connections are reading.
   void DrainReaders();
@@ -73,6 +75,8 @@ class Workspace {
   void Join(Table& table);
   // Call before a read outside one.
   void FinishAbandonedCommits() { recover_(*this, false); }
+  // Call where a cursor has failed.
+  void AfterFailedRead() noexcept;
   // Call once a statement has been given a result. See Table::Use().
   void MarkUsed() noexcept;
   [[nodiscard]] const std::vector<OpenTable>& joined() const { return joined_; }
@@ -98,6 +102,7 @@ class Workspace {
   // SQLite can still refuse a COMMIT as busy after the changes have been written.
   enum class Progress : std::uint8_t { kOpen, kWritten, kSpoiled };
   Progress progress = Progress::kOpen;
+  void FailIfSpoiled() const;
 
  private:
   struct Savepoint {

@@ -259,9 +259,9 @@ def test_a_foreign_key_locks_the_parent(space):
                      CREATE TABLE child(parent INTEGER REFERENCES parent ON DELETE CASCADE);
                      CREATE INDEX child_parent ON child(parent)""")
     adder, remover = (
-        run(lock_rows(space.connect(), table),
+        run(lock_rows(space.connect(), *tables),
             "PRAGMA foreign_keys = ON; SELECT lock_config('timeout_ms', 0)")
-        for table in ["child", "parent"])
+        for tables in [["child", "parent"], ["parent"]])
     run(adder, "BEGIN; INSERT INTO child VALUES (1)")
     with raises("timeout", "row:main.parent:1"):
         remover.rows("DELETE FROM parent WHERE id = 1")

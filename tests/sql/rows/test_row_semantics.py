@@ -48,6 +48,7 @@ def test_a_bypass_between_a_read_and_its_write_is_noticed(ours, plain):
 
 def test_commit_checks_foreign_keys_against_plain_writes(ours, plain):
     plain.rows("CREATE TABLE entry(account INTEGER REFERENCES account)")
+    lock_rows(ours, "entry")
     run(ours, "PRAGMA foreign_keys = ON; BEGIN; DELETE FROM account WHERE id = 1")
     plain.rows("INSERT INTO entry VALUES (1)")
     with pytest.raises(sqlite3.IntegrityError, match="FOREIGN KEY"):
@@ -129,6 +130,11 @@ def test_a_scan_begun_later_sees_later_commits(space):
     ("", "UPDATE OR REPLACE account SET id = id + 1", "already changed"),
     ("CREATE TABLE other(n); CREATE TEMP TRIGGER adds AFTER INSERT ON other BEGIN"
      " INSERT INTO account(id) VALUES (9); END", "INSERT INTO other VALUES (1)", "default"),
+    ("CREATE TABLE other(n); CREATE TEMP TRIGGER sums AFTER INSERT ON other BEGIN UPDATE account"
+     " SET balance = (SELECT sum(balance) FROM account x WHERE x.id <= account.id); END",
+     "INSERT INTO other VALUES (1)", "in a trigger"),
+    ("", "INSERT INTO account(id) VALUES (9) RETURNING last_insert_rowid()", "RETURNING"),
+    ("", "INSERT INTO account(rowid, id) VALUES (8, 9)", "twice"),
 ])
 def test_refused_statements_change_nothing(ours, set_up, sql, words):
     ours.executescript(set_up)
