@@ -16,7 +16,7 @@
 namespace lockgraph::deadlock {
 namespace {
 
-constexpr int kBitsOfFile = 4;
+constexpr std::uint64_t kBitsOfFile = 4;
 
 // How a node waits on the way to the searcher.
 struct Visited {
@@ -99,7 +99,7 @@ void Record(const GraphLatched& latched, const Txn& own, const Txn& reader,
 
 std::uint64_t FileBits(std::string_view read_name) {
   std::uint64_t bits = 0;
-  for (int salt = 0; salt < kBitsOfFile; ++salt) {
+  for (std::uint64_t salt = 0; salt < kBitsOfFile; ++salt) {
     bits |= std::uint64_t{1} << (HashBytes(kWordMultiplier, read_name, salt) % 64);
   }
   return bits;

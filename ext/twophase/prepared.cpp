@@ -55,8 +55,8 @@ void ConcludePhaseChange(const GraphLatched& latched, bool changed) {
 class PhaseChange {
  public:
   // First concludes any change that was cut short.
-  PhaseChange(Session& session, table::Interrupted interrupted)
-      : header_(session.header()), durable_(session.space->database(), std::move(interrupted)) {
+  PhaseChange(Session& session, const table::Interrupted& interrupted)
+      : header_(session.header()), durable_(session.space->database(), interrupted) {
     if (const TxnId id = header_.phase_change_txn; id != 0) {
       const bool stored = IsStored(durable_, id);
       const bool resolved = IsResolved(durable_, id);

@@ -91,7 +91,8 @@ void Survivor::ExpectEveryoneToEat() {
                             ON philosopher IN (a, b) AND state = 'eating'
                             WHERE holder IS NOT philosopher)"),
               0);
-    db_.Text("SELECT dining_release(" + one + "), dining_leave(" + one + ")");
+    db_.Text("SELECT dining_release(" + one + ")");
+    db_.Text("SELECT dining_leave(" + one + ")");
   }
   EXPECT_EQ(db_.Number("SELECT count(*) FROM dining_forks"), 0);
 }

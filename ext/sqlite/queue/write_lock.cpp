@@ -75,7 +75,7 @@ void Turn::End() noexcept {
 
 WriteTurn::WriteTurn(Connection& connection, const char* schema, std::int64_t timeout_ns,
                      TurnMemory& memory)
-    : connection_(connection), memory_(memory) {
+    : memory_(memory) {
   if (sqlite3_txn_state(connection.db(), schema) != SQLITE_TXN_NONE) return;
   std::string name = WriteLockName(connection.db(), schema);
   if (name.empty()) return;

@@ -73,7 +73,6 @@ class WriteTurn {
   WriteTurn& operator=(const WriteTurn&) = delete;
 
  private:
-  Connection& connection_;
   TurnMemory& memory_;
   // Null where no turn was taken.
   Turn* turn_ = nullptr;
