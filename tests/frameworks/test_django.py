@@ -99,6 +99,36 @@ def test_a_locked_row_is_read_again_and_dropped_if_it_no_longer_matches(database
     assert waiter.result(PATIENCE_S) == [(2, 9), (3, 0)]
 
 
+@pytest.mark.parametrize("holds", [Customer, Order])
+def test_a_delete_that_cascades_waits_and_lets_the_holder_write(database, other, holds):
+    ann = Customer.objects.get(name="ann")
+    with atomic():
+        held = holds.objects.select_for_update().get(pk=ann.pk if holds is Customer else 1)
+        deleter = other(ann.delete)
+        database.wait_for_waiters(1)
+        held.save()
+    deleter.result(PATIENCE_S)
+    assert ids(Order.objects.order_by("id")) == [2, 4, 6]
+
+
+def test_update_or_create_of_one_new_key_by_many(database, threads):
+    together, names = threading.Barrier(8, timeout=PATIENCE_S), [str(n) for n in range(20)]
+
+    def work():
+        created = []
+        try:
+            for name in names:
+                together.wait()
+                created += [name] * Customer.objects.update_or_create({"credit": 1}, name=name)[1]
+        except BaseException:
+            together.abort()
+            raise
+        return created
+
+    workers = [threads.submit(alone, work) for _ in range(8)]
+    assert sorted(name for each in workers for name in each.result(PATIENCE_S)) == sorted(names)
+
+
 def test_nowait_and_skip_locked(database, other):
     unpaid = Order.objects.filter(paid=False).order_by("-id")
     with atomic():

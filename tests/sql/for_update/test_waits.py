@@ -93,6 +93,77 @@ def test_a_row_that_could_not_be_foreseen_is_waited_for(open_ours, holder, db, t
     assert stock(db) == after and db.value("SELECT count(*) FROM sale") in (0, 2)
 
 
+@pytest.mark.parametrize("insert, body", [
+    ("INSERT", "REPLACE INTO item(id, sku, n) VALUES (1, 'z', 5)"),
+    ("INSERT", "INSERT OR REPLACE INTO item(id, sku, n) VALUES (0, 'a', 5)"),
+    ("INSERT", "INSERT OR REPLACE INTO item(id, sku, n) VALUES (0, 'A', 5)"),
+    ("INSERT", "UPDATE OR REPLACE item SET sku = 'a', n = 5 WHERE id = 2"),
+    ("REPLACE", "INSERT INTO item(id, sku, n) VALUES (1, 'z', 5)"),
+])
+def test_a_row_that_a_trigger_replaces_is_waited_for(open_ours, holder, db, threads, insert, body):
+    db.executescript(f"""DROP TRIGGER sold; CREATE UNIQUE INDEX folded ON item(lower(sku) DESC);
+                         CREATE TRIGGER replacing AFTER INSERT ON sale BEGIN {body}; END""")
+    pending = threads.submit(open_ours().execute, f"{insert} INTO sale VALUES (1)")
+    db.wait_for_waiters(1)
+    holder.commit()
+    pending.result(PATIENCE_S)
+    assert stock(db)[0] == 5
+
+
+def test_an_upsert_by_an_expression_waits_and_lets_the_holder_write(open_ours, holder, db, threads):
+    db.rows("CREATE UNIQUE INDEX folded ON item(lower(sku)) WHERE n >= 0")
+    pending = threads.submit(open_ours().execute, """INSERT INTO item(sku, n) VALUES ('A', 0)
+        ON CONFLICT(lower(sku)) WHERE n >= 0 DO UPDATE SET n = n + 1""")
+    db.wait_for_waiters(1)
+    holder.execute("UPDATE item SET n = 10 WHERE id = 1")
+    holder.commit()
+    pending.result(PATIENCE_S)
+    assert stock(db) == [11, 0, 0]
+
+
+def test_a_row_is_found_though_its_table_was_rebuilt_during_the_wait(open_ours, db, threads):
+    db.executescript("CREATE TABLE t(k TEXT PRIMARY KEY); INSERT INTO t VALUES ('b'), ('a')")
+    holder, query = open_ours(isolation_level=""), "SELECT k FROM t WHERE k = 'a' FOR UPDATE"
+    holder.execute(query)
+    pending = threads.submit(open_ours().execute, query)
+    db.wait_for_waiters(1)
+    db.executescript("DROP TABLE t; CREATE TABLE t(k TEXT PRIMARY KEY); INSERT INTO t VALUES ('a')")
+    holder.commit()
+    assert pending.result(PATIENCE_S).fetchall() == [("a",)]
+
+
+@pytest.mark.parametrize("kind", ["", "WITHOUT ROWID"])
+def test_rows_whose_locks_have_one_name_all_come_back(open_ours, db, kind):
+    keys = [("x,y", "z"), ("x", "y,z"), (1, 2), ("1", 2), ("n" * 2000, 1), ("n" * 2000, 2)]
+    db.rows(f"CREATE TABLE t(a NOT NULL, b NOT NULL, PRIMARY KEY (a, b)) {kind}")
+    db.executemany("INSERT INTO t VALUES (?, ?)", keys)
+    assert set(open_ours().execute("SELECT * FROM t FOR UPDATE")) == set(keys)
+    assert len(open_ours().execute("SELECT * FROM t LIMIT 5 FOR UPDATE").fetchall()) == 5
+
+
+def test_many_rows_take_their_table_only_where_that_needs_no_wait(open_ours, holder, db,
+                                                                  monkeypatch):
+    monkeypatch.setattr(row_locks, "MANY_ROWS", 1)
+    writer = open_ours(isolation_level="")
+    rows = "SELECT count(*) FROM lock_table WHERE name GLOB 'row:*'"
+    writer.execute("UPDATE item SET n = 1 WHERE id > 1")
+    holder.commit()
+    assert db.value(rows) == 2
+    writer.commit()
+    writer.execute("UPDATE item SET n = 2")
+    assert db.value(rows) == 0
+    assert holder.execute("SELECT * FROM item FOR UPDATE SKIP LOCKED").fetchall() == []
+
+
+def test_without_a_wal_a_half_read_cursor_holds_up_no_writer(open_ours, db):
+    db.rows("PRAGMA journal_mode = DELETE")
+    db.rows("WITH n(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM n LIMIT 2100) "
+            "INSERT INTO log SELECT n FROM n")
+    cursor = open_ours().execute("SELECT what FROM log")
+    open_ours(timeout=0.01).execute("DELETE FROM log")
+    assert len(cursor.fetchall()) == 2100
+
+
 def test_one_that_has_written_deadlocks_with_a_holder_that_writes(open_ours, holder, db, threads):
     writer = open_ours(isolation_level="")
     writer.execute("INSERT INTO log VALUES ('first')")

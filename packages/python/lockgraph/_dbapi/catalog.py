@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from .statements import WRITING_VERBS, read_target
-from .tokens import Tree, fold, identifier, literal, word_at
+from .tokens import Tree, find, fold, identifier, literal, split, text, word_at
 
 # Runs one statement with these parameters, and gives its rows.
 Rows = Callable[..., "list[Any]"]
@@ -51,6 +51,9 @@ class UniqueKey(NamedTuple):
     parts: list[tuple[str | None, str]]
     is_primary: bool
     ends_with_rowid: bool
+    # SQL for each part, and for the rows that the index has. Only where a part is an expression.
+    terms: tuple[str, ...] = ()
+    condition: str = "1"
 
 
 class Table:
@@ -83,9 +86,18 @@ class Table:
 
     def _read_index(self, index: str, is_primary: bool) -> UniqueKey:
         parts = self._pragma("index_xinfo", index)
-        return UniqueKey([(name and fold(name), collation)
-                          for _, _, name, _, collation, is_key in parts if is_key],
-                         is_primary, parts[-1][1] == -1)
+        key = UniqueKey([(name and fold(name), collation)
+                         for _, _, name, _, collation, is_key in parts if is_key],
+                        is_primary, parts[-1][1] == -1)
+        if all(name for name, _ in key.parts):
+            return key
+        [[sql]] = self._rows(f"SELECT sql FROM {identifier(self.schema)}.sqlite_master "
+                             "WHERE type = 'index' AND name = ?", [index])
+        nodes = Tree(sql).nodes
+        at = find(nodes, ["("])
+        terms = [term[:find(term, ("ASC", "DESC"))] for term in split(nodes[at].inside)]
+        return key._replace(terms=tuple(f"({text(term)})" for term in terms),
+                            condition=text(nodes[at + 2:]) or "1")
 
     @functools.cached_property
     def _primary_index(self) -> UniqueKey | None:
@@ -130,6 +142,26 @@ class Table:
             if self.rowid and any(self.columns[name or ""].is_nullable for name, _ in parts):
                 key = f"coalesce({key}, 'rowid=' || {rowid})"
         return f"substr(CAST({prefix} || {key} AS BLOB), 1, {_LONGEST_NAME})"
+
+    def identity(self, qualifier: str) -> str:
+        """SQL for text that tells rows apart, which their locks' names need not."""
+        parts = self._primary_index.parts if self._primary_index else []
+        names = [name or "" for name, _ in parts]
+        if self.rowid and (not names or any(self.columns[name].is_nullable for name in names)):
+            names.append(self.rowid)
+        columns = [f"{qualifier}.{identifier(name)}" for name in names]
+        return " || ',' || ".join(f"typeof({each}) || hex({_spell(each, 'BINARY')})"
+                                  for each in columns)
+
+    def clash_guards(self) -> Iterator[str]:
+        """For a trigger, SQL that guards the rows which a REPLACE would remove for NEW."""
+        new = ", ".join(f"NEW.{name} AS {name}" for name in map(identifier, self.columns))
+        for key in self.unique_keys:
+            same = [f"{term} = (SELECT {term} FROM (SELECT {new}))" for term in key.terms] or [
+                f"{identifier(name or '')} = NEW.{identifier(name or '')} "
+                f"COLLATE {identifier(collation)}" for name, collation in key.parts]
+            yield (f"SELECT {self.guard(identifier(self.name))} FROM {self.sql_name} "
+                   f"WHERE {' AND '.join(same)} AND ({key.condition})")
 
     def guard(self, qualifier: str) -> str:
         """SQL that locks a row as it is written, and fails the statement if it cannot at once."""
@@ -256,17 +288,17 @@ class Catalog:
                     reference.parent_columns.extend([target] if target else [])
             yield from found.values()
 
-    def _written_by_triggers(self) -> Iterator[Table | None]:
+    def _written_by_triggers(self) -> Iterator[tuple[Table | None, bool]]:
+        """Each with whether the trigger says REPLACE."""
         for schema in self._paths():
             for [sql] in self._rows(f"SELECT sql FROM {identifier(schema)}.sqlite_master "
                                     f"WHERE type = 'trigger' AND NOT ({_OUR_TRIGGERS})"):
                 nodes = Tree(sql).nodes
                 for at, node in enumerate(nodes):
                     if node.word in WRITING_VERBS and word_at(nodes, at - 1) in ("BEGIN", ";"):
-                        target = read_target(nodes, at)
-                        if target and (node.word != "INSERT" or any(
-                                later.word == "DO" for later in nodes[at:])):
-                            yield self.table(None if schema == "temp" else schema, target.name)
+                        if target := read_target(nodes, at):
+                            yield (self.table(None if schema == "temp" else schema, target.name),
+                                   "REPLACE" in (node.word, word_at(nodes, at + 2)))
 
     def _guard_indirect_writes(self) -> None:
         """Puts temporary triggers on the tables that triggers and foreign keys change.
@@ -274,8 +306,14 @@ class Catalog:
         No reading of a statement can tell which rows those are. This has to be done between
         transactions, or it would count as their first write.
         """
-        tables = [*self._written_by_triggers(),
-                  *(self.table(each.schema, each.child) for each in self.references())]
+        tables = [self.table(each.schema, each.child) for each in self.references()]
+        # When a trigger's write is a REPLACE. The statement that fires it can make it one.
+        replaces: dict[str, str] = {}
+        for table, says_so in self._written_by_triggers():
+            tables.append(table)
+            if table and replaces.get(table.sql_name) != "1":
+                replaces[table.sql_name] = ("1" if says_so or table.replaces
+                                            else "lockgraph_is_replacing()")
         guarded = {table.sql_name: table for table in tables
                    if table and not (table.is_view or table.is_virtual)}
         if not (guarded or self._has_triggers) or self._rows("PRAGMA query_only")[0][0]:
@@ -283,10 +321,15 @@ class Catalog:
         self._drop_triggers()
         self._has_triggers = True
         for table in guarded.values():
-            for event in ("UPDATE", "DELETE"):
+            own = [f"SELECT {table.guard('OLD')}"]
+            clashes = [f"{guard} AND {replaces[table.sql_name]}" for guard in table.clash_guards()
+                       if table.sql_name in replaces]
+            for event, steps in ("INSERT", clashes), ("UPDATE", own + clashes), ("DELETE", own):
                 name = identifier(f"lockgraph:{event}:{table.schema}.{table.name}")
-                self._rows(f"CREATE TEMP TRIGGER {name} BEFORE {event} ON {table.sql_name} "
-                           f"BEGIN SELECT {table.guard('OLD')}; END")
+                if steps:
+                    self._rows(f"CREATE TEMP TRIGGER {name} BEFORE {event} ON {table.sql_name} "
+                               f"WHEN NOT lockgraph_has_table(x'{table.lock_name.hex()}') "
+                               f"BEGIN {'; '.join(steps)}; END")
 
     def _drop_triggers(self) -> None:
         listing = f"SELECT name FROM temp.sqlite_master WHERE {_OUR_TRIGGERS}"

@@ -86,6 +86,9 @@ class Connection(sqlite3.Connection):
         lockgraph.load(self)
         self.create_function("lockgraph_spell_real", 1, spell_real, deterministic=True)
         self.create_function("lockgraph_blocked", 1, functools.partial(_fail_on, self._blocked))
+        self.create_function("lockgraph_has_table", 1, self._locks.whole_tables.__contains__)
+        self.create_function("lockgraph_is_replacing", 0,
+                             functools.partial(getattr, self._locks, "is_replacing"))
         with typed_errors():
             self._rows("SELECT lock_config('isolation', 'read-committed'), "
                        "lock_config('timeout_ms', ?)",
@@ -112,6 +115,22 @@ class Connection(sqlite3.Connection):
     def is_inherited(self) -> bool:
         """It was opened before a fork. One in memory is the child's own copy."""
         return self._pid != os.getpid() and bool(self.path)
+
+    @property
+    def is_writing(self) -> bool:
+        return self.in_transaction and bool(self._rows("SELECT lock_is_writing()")[0][0])
+
+    def lock_rows_of(self, write: str, parameters: Any) -> None:
+        """Waits for the rows that a statement would change, and does not run it."""
+        self._spool_reader()
+        with typed_errors():
+            plan = self._plan(read_statement(write))
+            self._locks.wait_for_written(plan, self._locks.lock_selected(plan, parameters))
+
+    def take_turn_unless(self, is_needless: Callable[[], bool]) -> bool:
+        """Asks that with the turn to write, and says whether it has kept the turn."""
+        with typed_errors():
+            return self._locks.take_turn_unless(write_lock_of(self.path), is_needless)
 
     def cursor(self, factory: Any = Cursor) -> Any:
         return super().cursor(factory)
@@ -208,6 +227,9 @@ class Connection(sqlite3.Connection):
         def start(sql: str = sql, runs: list[Any] = runs) -> None:
             if self._patiently(lambda: cursor.start(sql, runs, is_many)):
                 self._reader = weakref.ref(cursor)
+                # Without a WAL, a slow reader would keep every writer from committing.
+                if self._rows("PRAGMA journal_mode")[0][0] not in ("wal", "memory"):
+                    self._spool_reader()
 
         was_running, self._is_running = self._is_running, True
         try:
@@ -311,7 +333,12 @@ class Connection(sqlite3.Connection):
         if statement.kind is not Kind.WRITE:
             return start(plan.plain.sql, [plan.plain.pick(each) for each in values])
         query = self._locks.lock_written(plan, values)
-        self._write(start, query.sql, [query.pick(each) for each in values])
+        self._locks.is_replacing = plan.says_replace
+        try:
+            self._write(start, query.sql, [query.pick(each) for each in values])
+        finally:
+            self._locks.whole_tables.clear()
+            self._locks.is_replacing = False
 
     def _write(self, start: Start, sql: str, runs: list[Any]) -> None:
         """Runs it again after each row that a guard could not lock."""

@@ -28,6 +28,7 @@ class Plan:
         self.tree = statement.tree
         self.target: Table | None = None
         self.written: list[Written] = []
+        self.says_replace = False
         self._catalog = catalog
         self._rewriter = Rewriter(catalog, len(self.tree.parameters))
         if statement.kind is Kind.WRITE:
@@ -46,6 +47,7 @@ class Plan:
     def _write(self, nodes: Nodes) -> tuple[str, str]:
         prefix, nodes, scope = self._rewriter.with_clause(nodes, {})
         mention = read_target(nodes)
+        self.says_replace = "REPLACE" in (word_at(nodes, 0), word_at(nodes, 2))
         table = self.target = mention and self._catalog.table(mention.schema, mention.name)
         if mention and nodes[0].word in ("INSERT", "REPLACE"):
             plain, guarded = self._insert(nodes, mention, scope)
@@ -129,7 +131,7 @@ class Plan:
                 given = [name_of(each[0]) for each in split(nodes[mention.end].inside) if each]
             else:
                 given = [column.name for column in table.columns.values() if not column.is_hidden]
-            for names in _clashes(table, given, source):
+            for names in _clashes(table, given, source, replaces):
                 if names:
                     self._add(table, names, scope)
                 elif replaces:
@@ -154,7 +156,7 @@ def _sets_unique(clauses: dict[str, list[Node]], table: Table) -> bool:
         for target in assignment[:1] for node in target.inside or [target])
 
 
-def _clashes(table: Table, given: list[str], source: str) -> Iterator[str | None]:
+def _clashes(table: Table, given: list[str], source: str, replaces: bool) -> Iterator[str | None]:
     """For each unique key, SQL for the rows that the new ones clash with, or None if unknown."""
 
     def is_new_in(key: UniqueKey) -> bool:
@@ -163,13 +165,19 @@ def _clashes(table: Table, given: list[str], source: str) -> Iterator[str | None
         return any(column is None or (column.default is None and not column.is_hidden)
                    for column in left_out)
 
+    new = f"WITH lockgraph_new({', '.join(map(identifier, given))}) AS ({source})"
     for key in table.unique_keys:
-        if all(name in given for name, _ in key.parts):
+        if key.terms and not replaces:
+            # Where this misses a row, the guard in DO UPDATE meets it.
+            same = " AND ".join(f"{term} IN (SELECT {term} FROM lockgraph_new)"
+                                for term in key.terms)
+            yield (f"{new} SELECT {table.row_name('old')} FROM {table.sql_name} AS old "
+                   f"WHERE {same} AND ({key.condition})")
+        elif all(name in given for name, _ in key.parts):
             same = " AND ".join(
                 f"old.{identifier(name or '')} = new.{identifier(name or '')} "
                 f"COLLATE {identifier(collation)}" for name, collation in key.parts)
-            yield (f"WITH lockgraph_new({', '.join(map(identifier, given))}) AS ({source}) "
-                   f"SELECT {table.row_name('old')} FROM lockgraph_new AS new "
+            yield (f"{new} SELECT {table.row_name('old')} FROM lockgraph_new AS new "
                    f"CROSS JOIN {table.sql_name} AS old ON {same}")
         elif not is_new_in(key):
             yield None

@@ -6,7 +6,7 @@ import collections
 import contextlib
 import json
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from .._waiting import wait_for_lock
@@ -14,12 +14,15 @@ from .catalog import WRITER_MODE, Rows
 from .plans import MOST_ROW_LOCKS, Plan
 from .selects import LockingSelect, Source, refusal
 from .statements import Waiting
-from .tokens import Query
+from .tokens import Query, identifier
 
 _MORE_CANDIDATES = 32
 # A writer waits for one row at a time, which cannot deadlock. After so many tries it queues for
 # them all, so as not to starve.
 _TRIES_ONE_BY_ONE = 3
+# For more rows than this, a statement takes their table instead if that needs no wait.
+MANY_ROWS = 10_000
+_LOCKS_IN_QUERY = 400
 
 Lock = tuple[Any, str]
 
@@ -37,9 +40,24 @@ class RowLocks:
         self.write_timeout_ms = write_timeout_ms
         # How many rows of each table this transaction has written.
         self.written: collections.Counter[bytes] = collections.Counter()
+        # Of the running statement, for the temporary triggers.
+        self.whole_tables: set[bytes] = set()
+        self.is_replacing = False
+        self._schema_changed = False
 
     def _try(self, name: object, mode: str) -> bool:
         return bool(self._rows("SELECT lock_try_xact(?, 0, ?)", (name, mode))[0][0])
+
+    def _try_all(self, locks: list[Lock]) -> Lock | None:
+        """Gives the first that is not free."""
+        for at in range(0, len(locks), _LOCKS_IN_QUERY):
+            some = locks[at:at + _LOCKS_IN_QUERY]
+            for name, mode in self._rows(
+                    f"SELECT * FROM (VALUES {', '.join(['(?, ?)'] * len(some))}) "
+                    "WHERE NOT lock_try_xact(column1, 0, column2) LIMIT 1",
+                    [value for lock in some for value in lock]):
+                return name, mode
+        return None
 
     def take(self, name: object, mode: str, timeout_ms: float | None = None) -> None:
         if not self._try(name, mode):
@@ -50,6 +68,13 @@ class RowLocks:
         """Waits in the write queue without taking SQLite's lock, which could not be given back."""
         if write_lock:
             self.take(write_lock, "X", self.write_timeout_ms)
+
+    def take_turn_unless(self, write_lock: str | None, is_needless: Callable[[], bool]) -> bool:
+        with self._savepoint():
+            self.take_turn(write_lock)
+            if gives_back := is_needless():
+                self._rows("ROLLBACK TO lockgraph")
+        return not gives_back
 
     @contextlib.contextmanager
     def _savepoint(self) -> Iterator[None]:
@@ -70,7 +95,11 @@ class RowLocks:
         values += [None] * (plan.value_count - len(values))
         for select in plan.selects:
             try:
-                self._lock_select(select, values)
+                self._schema_changed = True
+                # A rebuilt table has other rowids than those that were read before the wait.
+                while self._schema_changed:
+                    self._schema_changed = False
+                    self._lock_select(select, values)
             except sqlite3.OperationalError as error:
                 if select.is_nested and str(error).startswith("no such column"):
                     raise refusal(f"a correlated subquery ({error})") from None
@@ -123,22 +152,30 @@ class RowLocks:
             window, hoped_for = 2 * window + _MORE_CANDIDATES, 0
         show_only(locked)
 
-    def _lock(self, name: object, mode: str, waiting: Waiting) -> bool:
-        if waiting is Waiting.SKIP_LOCKED:
+    def _lock(self, source: Source, name: object, mode: str) -> bool:
+        if source.clause.waiting is Waiting.SKIP_LOCKED:
             return self._try(name, mode)
-        if waiting is Waiting.NOWAIT:
+        if source.clause.waiting is Waiting.NOWAIT:
             self._rows("SELECT lock_acquire_xact(?, 0, ?)", (name, mode))
-        else:
+        elif not self._try(name, mode):
+            pragma = f"PRAGMA {identifier(source.table.schema)}.schema_version"
+            version = self._rows(pragma)
             self.take(name, mode)
+            self._schema_changed |= self._rows(pragma) != version
         return True
 
     def _lock_tables(self, sources: list[Source]) -> bool:
-        return all(self._lock(table.lock_name, "IS" if clause.is_shared else "IX", clause.waiting)
-                   for table, _, clause, _ in sources)
+        return all(self._lock(each, each.table.lock_name, "IS" if each.clause.is_shared else "IX")
+                   for each in sources)
 
     def _lock_row(self, source: Source, name: object) -> bool:
-        clause = source.clause
-        return name is None or self._lock(name, "S" if clause.is_shared else "X", clause.waiting)
+        return name is None or self._lock(source, name, "S" if source.clause.is_shared else "X")
+
+    def wait_for_written(self, plan: Plan, values: list[object]) -> None:
+        locks, _ = self._find_written(plan, [values])
+        if self._try_all(locks):
+            for lock in locks:
+                self.take(*lock)
 
     def lock_written(self, plan: Plan, runs: Sequence[list[object]]) -> Query:
         """Gets the turn to write and the rows together, and gives the SQL to run.
@@ -154,7 +191,7 @@ class RowLocks:
             while True:
                 self.take_turn(write_lock)
                 locks, counts = self._find_written(plan, runs)
-                blocked = next((lock for lock in locks if not self._try(*lock)), None)
+                blocked = self._try_all(locks)
                 if blocked is None:
                     break
                 self._rows("ROLLBACK TO lockgraph")
@@ -162,7 +199,8 @@ class RowLocks:
                 for lock in [blocked] if tries <= _TRIES_ONE_BY_ONE else locks:
                     self.take(*lock)
         self.written.update(counts)
-        return plan.plain if (plan.written[0].table.lock_name, "X") in locks else plan.guarded
+        self.whole_tables.update(name for name, mode in locks if mode == "X")
+        return plan.plain if plan.written[0].table.lock_name in self.whole_tables else plan.guarded
 
     def _find_written(self, plan: Plan, runs: Sequence[list[object]]
                       ) -> tuple[list[Lock], dict[bytes, int]]:
@@ -177,7 +215,8 @@ class RowLocks:
                     whole.add(table.lock_name)
                     break
                 names.update([name for [name] in self._rows(query.sql, query.pick(values))])
-            if len(names) > MOST_ROW_LOCKS:
+            if len(names) > MOST_ROW_LOCKS or (
+                    len(names) > MANY_ROWS and self._try(table.lock_name, "X")):
                 whole.add(table.lock_name)
         locks: list[Lock] = []
         for table_name, names in rows.items():

@@ -122,7 +122,8 @@ class Rewriter:
         if rowid and len(names) == 1 and tables.sources[0].table.is_keyed_by_rowid:
             identity = rowid
         else:
-            identity = " || ',' || ".join(f"hex({name})" for name in names)
+            identity = " || ',' || ".join(each.table.identity(each.qualifier)
+                                          for each in tables.sources)
             only_locked += f" AND {identity} IN {_members(first + 1)}"
 
         # The columns stay, as the other clauses can refer to them by name or number.

@@ -13,7 +13,7 @@ from django.db import connections
 from django.db.backends.sqlite3 import base, creation, features
 
 from .._dbapi import Cursor, factory_with
-from . import lock
+from . import lock, several_writes
 
 MIGRATION_LOCK = "django:migrate"
 
@@ -49,7 +49,7 @@ class DatabaseCreation(creation.DatabaseCreation):
     def _destroy_test_db(self, test_database_name: Any, verbosity: int) -> None:
         super()._destroy_test_db(test_database_name, verbosity)
         if test_database_name and not self.is_in_memory_db(test_database_name):
-            for suffix in "-wal", "-shm", "-locks", "-locks-durable":
+            for suffix in "-wal", "-shm", "-locks", "-locks-durable", "-locks-history":
                 Path(f"{test_database_name}{suffix}").unlink(missing_ok=True)
 
     def setup_worker_connection(self, _worker_id: int) -> None:
@@ -117,3 +117,4 @@ def _one_at_a_time(handle: Callable[..., Any]) -> Callable[..., Any]:
 # Django tells a back end when `migrate` starts, but not when it ends or fails, and only an
 # installed application can replace a command.
 migrate.Command.handle = _one_at_a_time(migrate.Command.handle)
+several_writes.install()
