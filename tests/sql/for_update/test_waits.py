@@ -1,5 +1,6 @@
 """Who waits for whom, and what ends a wait."""
 
+import gc
 import signal
 import sqlite3
 
@@ -162,6 +163,34 @@ def test_without_a_wal_a_half_read_cursor_holds_up_no_writer(open_ours, db):
     cursor = open_ours().execute("SELECT what FROM log")
     open_ours(timeout=0.01).execute("DELETE FROM log")
     assert len(cursor.fetchall()) == 2100
+
+
+@pytest.mark.parametrize("method, arguments", [
+    ("execute", ["SELECT * FROM item FOR UPDATE NOWAIT"]),
+    ("execute", ["INSERT INTO shop VALUES (1)"]),
+    ("execute", ["SELECT json(iif(id = 2, '{', 1)) FROM item ORDER BY id"]),
+    ("executemany", ["INSERT INTO log VALUES (?)", [[1], [2]]]),
+])
+def test_the_collector_does_not_wait_for_a_waiting_connection(open_ours, holder, db, threads,
+                                                              method, arguments):
+    """It may run in the holder's thread, and finalizing a statement needs its connection."""
+    waiter = open_ours(cached_statements=1)
+    gc.disable()
+    try:
+        garbage = [waiter.cursor()]
+        garbage.append(garbage)
+        try:
+            getattr(garbage[0], method)(*arguments)
+        except sqlite3.Error as error:
+            garbage.append(error)
+        del garbage
+        pending = threads.submit(waiter.execute, "UPDATE item SET n = 1")
+        db.wait_for_waiters(1)
+        threads.submit(gc.collect).result(PATIENCE_S)
+    finally:
+        gc.enable()
+        holder.commit()
+    pending.result(PATIENCE_S)
 
 
 def test_one_that_has_written_deadlocks_with_a_holder_that_writes(open_ours, holder, db, threads):

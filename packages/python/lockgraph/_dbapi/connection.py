@@ -179,7 +179,10 @@ class Connection(sqlite3.Connection):
         except sqlite3.OperationalError as error:
             if str(error) != _BUSY:
                 raise
-        return self._patiently(lambda: cursor.execute(sql, parameters).fetchall())
+            return self._patiently(lambda: cursor.execute(sql, parameters).fetchall())
+        finally:
+            # See Cursor._let_go().
+            cursor.close()
 
     def _patiently(self, action: Callable[[], _Result]) -> _Result:
         deadline = (started := time.monotonic()) + self._timeout_s

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import itertools
 import pickle
 import sqlite3
@@ -29,13 +30,21 @@ class Cursor(sqlite3.Cursor):
         self._connection = connection
         self._ready: collections.deque[Any] = collections.deque()
         self._later: Iterator[list[Any]] = iter(())
-        self._earlier_rowcount = 0
+        self._many_rowcount: int | None = None
 
     def _reset(self) -> None:
         self._ready.clear()
         self._later = iter(())
-        self._earlier_rowcount = 0
+        self._many_rowcount = None
         if self._connection.stop_reading(self):
+            self._let_go()
+
+    def _let_go(self) -> None:
+        """Else the garbage collector may finalize its statement, in any thread.
+
+        That waits for the connection, which may be waiting for a lock that the same thread holds.
+        """
+        with contextlib.suppress(sqlite3.Error):
             super().execute("")
 
     def execute(self, sql: str, parameters: Any = (), /) -> Cursor:
@@ -49,9 +58,10 @@ class Cursor(sqlite3.Cursor):
         batch = list(itertools.islice(runs, _RUNS_IN_BATCH))
         while True:
             self._connection.run(self, sql, batch, is_many=True)
+            self._many_rowcount = max(self._many_rowcount or 0, 0) + super().rowcount
+            self._let_go()
             if not (batch := list(itertools.islice(runs, _RUNS_IN_BATCH))):
                 return self
-            self._earlier_rowcount += super().rowcount
 
     def executescript(self, sql_script: str, /) -> Cursor:
         connection, statement = self._connection, ""
@@ -73,18 +83,26 @@ class Cursor(sqlite3.Cursor):
 
     @property
     def rowcount(self) -> int:
-        return self._earlier_rowcount + super().rowcount
+        return super().rowcount if self._many_rowcount is None else self._many_rowcount
 
     def start(self, sql: str, runs: list[Any], is_many: bool) -> bool:
         """Runs SQL as it is, for the connection. Returns whether it has more rows."""
-        if is_many:
-            super().executemany(sql, runs)
-            return False
-        super().execute(sql, runs[0])
+        try:
+            if is_many:
+                super().executemany(sql, runs)
+                return False
+            super().execute(sql, runs[0])
+        except BaseException:
+            self._let_go()
+            raise
         return self.read_batch()
 
     def read_batch(self) -> bool:
-        batch = super().fetchmany(_ROWS_IN_BATCH)
+        try:
+            batch = super().fetchmany(_ROWS_IN_BATCH)
+        except BaseException:
+            self._let_go()
+            raise
         self._ready.extend(batch)
         return len(batch) == _ROWS_IN_BATCH
 
