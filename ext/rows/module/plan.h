@@ -29,6 +29,7 @@ struct Plan {
 Plan ChoosePlan(Table& table, const Definition& definition, int flag_column,
                 sqlite3_index_info& info);
 
+// NOLINTNEXTLINE(bugprone-exception-escape): moving a small_vector allocates nothing.
 struct Search {
   const Access* access;
   KeyValues key;

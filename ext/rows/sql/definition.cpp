@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 
 #include "core/error.h"
 #include "core/sql_tokens.h"
@@ -154,7 +155,7 @@ class DefinitionReader {
                          .is_primary = list[3].bytes == "pk",
                          .rank = list[0].integer});
     }
-    std::ranges::stable_partition(indexes, &Index::is_primary);
+    std::stable_partition(indexes.begin(), indexes.end(), std::mem_fn(&Index::is_primary));
     const bool has_key_index = !indexes.empty() && indexes.front().is_primary;
     if (has_rowid_) AddRowid(has_key_index ? std::nullopt : key_column_);
     if (has_key_index) made_.primary = made_.indexes.size();

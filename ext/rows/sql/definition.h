@@ -44,7 +44,7 @@ struct KeyPart {
   Collation collation = Collation::kBinary;
   bool descending = false;
 
-  auto operator<=>(const KeyPart&) const = default;
+  auto operator<=>(const KeyPart&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 using KeyParts = std::span<const KeyPart>;
 

@@ -90,7 +90,7 @@ class QueryCache {
     std::uint64_t shape = 0;
     std::uint64_t columns = 0;
 
-    auto operator<=>(const Key&) const = default;
+    auto operator<=>(const Key&) const = default;  // NOLINT(modernize-use-nullptr)
   };
 
   template <typename MakeSql>

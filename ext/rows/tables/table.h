@@ -29,7 +29,7 @@ struct Access {
   // In place of the above, for a unique index that is partial or on an expression.
   std::string condition;
 
-  auto operator<=>(const Access&) const = default;
+  auto operator<=>(const Access&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // Raised where a table's new definition was taken up before the transaction had used the old one.
