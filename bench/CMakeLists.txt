@@ -1,4 +1,5 @@
 find_package(CLI11 REQUIRED)
+find_package(CURL REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(hiredis REQUIRED IMPORTED_TARGET hiredis)
@@ -28,4 +29,5 @@ endforeach()
 file(GLOB sources CONFIGURE_DEPENDS *.cpp page/*.cpp)
 add_executable(lockgraph-bench ${sources})
 target_compile_definitions(lockgraph-bench PRIVATE LOCKGRAPH_VERSION="${PROJECT_VERSION}")
-target_link_libraries(lockgraph-bench PRIVATE bench_workloads CLI11::CLI11 ${NATS_LIBRARY})
+target_link_libraries(lockgraph-bench PRIVATE bench_workloads CLI11::CLI11 CURL::libcurl
+  nlohmann_json::nlohmann_json ${NATS_LIBRARY})

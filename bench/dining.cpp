@@ -201,8 +201,12 @@ class Dining : public Command {
       };
       std::vector<Cell> row = {size, round(1), round(1)};
       for (const int contenders : {2, 4, size}) {
-        if (contenders <= size) round(contenders);
-        row.push_back(contenders <= size ? round(contenders) : Cell());
+        if (contenders > size) {
+          row.emplace_back();
+          continue;
+        }
+        round(contenders);
+        row.emplace_back(round(contenders));
       }
       table.rows.push_back(std::move(row));
     }

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# A NATS server and three agents on loopback, and a deadlock across their hosts in one sqlite3 shell.
+# NATS, etcd and three agents on loopback. One sqlite3 shell plays a deadlock across their hosts, and
+# then they elect a leader, whose host is killed.
 # Usage: cluster.sh PROGRAM EXTENSION, such as: sql/cluster.sh build/bin/lockgraph build/lockgraph.so
 set -euo pipefail
 program=$(realpath "$(command -v "${1:?the lockgraph program}")")
@@ -37,12 +38,22 @@ started+=($!)
 await "the NATS server" grep -qs 'Server is ready' nats.log
 url=nats://$(sed -n 's/.*client connections on //p' nats.log)
 
+# etcd cannot have the kernel choose its ports, so it gets an address of its own.
+address=127.$((RANDOM % 254 + 1)).$((RANDOM % 254 + 1)).1
+etcd=http://$address:23790
+etcd --listen-client-urls "$etcd" --advertise-client-urls "$etcd" --election-timeout 500 \
+  --listen-peer-urls "http://$address:23800" >etcd.log 2>&1 &
+started+=($!)
+
 hosts=(jakarta bandung surabaya)
+declare -A agent_of candidate_of
 for host in "${hosts[@]}"; do
   shell "$host.db" "PRAGMA user_version = 1; SELECT lock_add_site('$host')" >/dev/null
-  echo "lockgraph serve $host.db --nats $url --host $host"
-  "$program" serve "$host.db" --nats "$url" --host "$host" 2>"$host.log" &
+  echo "lockgraph serve $host.db --nats $url --etcd $etcd --host $host"
+  "$program" serve "$host.db" --nats "$url" --etcd "$etcd" --host "$host" --lease-ms 2000 \
+    2>"$host.log" &
   started+=($!)
+  agent_of[$host]=$!
 done
 for host in "${hosts[@]}"; do await "$host to meet the others" sees_all "$host"; done
 
@@ -91,3 +102,26 @@ FROM lock_deadlocks, json_each(lock_deadlocks.path) AS step;
 .connection 2
 SELECT txn, state, reason FROM lock_transactions WHERE txn = 'T3';
 END
+
+printf '\nA site that fails over, and a candidate for leader on each host\n'
+for host in "${hosts[@]}"; do await "$host to join etcd" grep -q 'joined the hosts' "$host.log"; done
+shell jakarta.db "SELECT lock_add_site('global', 'failover')" >/dev/null
+show_site() { shell -box "$1.db" "SELECT site, state, host FROM lock_sites WHERE site = 'global'"; }
+has_leaders() { [[ $(wc -l <leaders) == "$1" ]]; }
+touch leaders
+for host in "${hosts[@]}"; do
+  "$program" run "$host.db" leader --site global --timeout-ms 60000 -- \
+    sh -c "echo $host leads, with the token \$LOCKGRAPH_TOKEN >>leaders; exec sleep 600" &
+  started+=($!)
+  candidate_of[$host]=$!
+  await "a leader" has_leaders 1
+done
+show_site bandung
+cat leaders
+
+printf '\njakarta is the leader and the home of the site. Its agent and its candidate are killed.\n'
+disown "${agent_of[jakarta]}" "${candidate_of[jakarta]}"
+kill -KILL "${agent_of[jakarta]}" "${candidate_of[jakarta]}"
+await "the next leader" has_leaders 2
+show_site "$(tail -1 leaders | cut -d ' ' -f 1)"
+tail -1 leaders

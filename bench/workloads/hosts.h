@@ -41,6 +41,7 @@ class Hosts {
   const BenchHost& operator[](std::size_t index) const { return hosts_[index % hosts_.size()]; }
   void Configure(std::string_view key, std::string_view value) const;
   [[nodiscard]] std::int64_t Total(std::string_view stat) const;
+  void KillAgent(std::size_t index) { agents_.at(index).Stop(); }
   // The share of a core that the busiest agent takes in that time.
   [[nodiscard]] double BusiestPercent(double seconds) const;
 

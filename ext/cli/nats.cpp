@@ -4,11 +4,10 @@
 
 #include <algorithm>
 #include <atomic>
-#include <fstream>
 
 #include "core/error.h"
+#include "network.h"
 #include "os/clock.h"
-#include "os/files.h"
 #include "repeater.h"
 
 namespace lockgraph::cli {
@@ -22,23 +21,6 @@ constexpr std::int64_t kCloseTimeoutMs = 1000;
 constexpr std::int64_t kConnectTimeoutMs = 2000;
 // On top of that for each server.
 constexpr std::int64_t kHandshakeTimeoutMs = 5000;
-
-// Any bytes as one token of a subject, with no dot, space or wildcard.
-std::string SubjectToken(std::string_view name) {
-  constexpr std::string_view kPlain =
-      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_";
-  constexpr std::string_view kHex = "0123456789ABCDEF";
-  std::string token;
-  for (const char letter : name) {
-    const auto byte = static_cast<unsigned char>(letter);
-    if (kPlain.find(letter) != std::string_view::npos) {
-      token += letter;
-    } else {
-      token += {'%', kHex[byte / 16], kHex[byte % 16]};
-    }
-  }
-  return token;
-}
 
 std::string WithoutSecrets(std::string_view url) {
   const std::size_t at = url.rfind('@');
@@ -74,12 +56,6 @@ bool AsksForTls(std::string_view url) { return SameWord(Trim(url).substr(0, 6), 
 // The client's own longer texts can quote a URL.
 void CheckNats(natsStatus status, std::string_view doing, Cause cause = Cause::kInvalid) {
   if (status != NATS_OK) Fail(cause, "cannot ", doing, ": ", natsStatus_GetText(status));
-}
-
-std::string ReadSecret(const std::string& path) {
-  std::string line;
-  if (!std::getline(std::ifstream(path), line)) os::FailIo("read a token from", path);
-  return std::string(Trim(line));
 }
 
 void SetSecurity(natsOptions* options, const NatsSettings& settings) {
@@ -141,11 +117,11 @@ struct Nats::Client {
   }
 
   [[nodiscard]] std::string SubjectOf(std::optional<std::string_view> host) const {
-    return host ? Concat(prefix, "host.", SubjectToken(*host)) : prefix + "all";
+    return host ? Concat(prefix, "host.", EscapedName(*host)) : prefix + "all";
   }
 
   [[nodiscard]] std::string RenewalSubjectOf(std::string_view host) const {
-    return Concat(prefix, "lease.", SubjectToken(host));
+    return Concat(prefix, "lease.", EscapedName(host));
   }
 
   void Subscribe(const std::string& subject, natsMsgHandler handler) {
@@ -217,7 +193,7 @@ struct Nats::Client {
 Nats::Nats(const NatsSettings& settings, Handlers handlers) : client_(std::make_unique<Client>()) {
   Client& client = *client_;
   client.handlers = std::move(handlers);
-  client.prefix = Concat("lockgraph.", SubjectToken(settings.cluster), ".");
+  client.prefix = Concat("lockgraph.", EscapedName(settings.cluster), ".");
   std::vector<const char*> urls;
   std::string shown;
   for (const std::string& url : settings.urls) {
@@ -230,7 +206,7 @@ Nats::Nats(const NatsSettings& settings, Handlers handlers) : client_(std::make_
   natsOptions* options = client.options;
   for (const natsStatus status : {
            natsOptions_SetServers(options, urls.data(), static_cast<int>(urls.size())),
-           natsOptions_SetName(options, ("lockgraph " + SubjectToken(settings.host)).c_str()),
+           natsOptions_SetName(options, ("lockgraph " + EscapedName(settings.host)).c_str()),
            // Otherwise each message waits a millisecond for company.
            natsOptions_SetSendAsap(options, true),
            natsOptions_SetNoEcho(options, true),

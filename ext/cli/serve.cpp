@@ -1,12 +1,15 @@
 // The agent: the main thread waits for this host's connections, and the NATS client's threads
-// bring packets. They take turns. Two further threads send and receive the renewals of leases.
+// bring packets. They take turns. Two further threads send and receive the renewals of leases,
+// and one more talks to etcd.
 
 #include <atomic>
 #include <csignal>
 #include <cstdio>
 #include <mutex>
+#include <thread>
 
 #include "cluster/agent.h"
+#include "etcd.h"
 #include "lock/sleeper.h"
 #include "locks.h"
 #include "nats.h"
@@ -19,6 +22,7 @@ namespace {
 
 struct ServeOptions {
   NatsSettings nats;
+  EtcdSettings etcd;
   std::int64_t lease_ms = 5000;
 };
 
@@ -52,6 +56,15 @@ int Serve(const Invocation& invocation, const ServeOptions& options) {
   const auto log = [&](std::string_view event) { LogEvent(event, invocation.json); };
   const auto session = OpenSession(invocation.database, IsStopOverdue);
 
+  std::optional<Etcd> etcd;
+  failover::Transact transact;
+  if (!options.etcd.urls.empty()) {
+    // So that a member which has fallen silent leaves time to try the others.
+    etcd.emplace(options.etcd, options.nats.cluster,
+                 std::clamp<std::int64_t>(options.lease_ms / 4, 400, 2000));
+    transact = std::bind_front(&Etcd::Transact, &*etcd);
+  }
+
   std::mutex turn;
   // The agent comes and goes under both.
   std::mutex renewals_turn;
@@ -69,17 +82,19 @@ int Serve(const Invocation& invocation, const ServeOptions& options) {
   std::unique_lock guard(turn);
   {
     const std::lock_guard other(renewals_turn);
-    agent.emplace(
-        *session, options.nats.host, options.lease_ms * os::kMillisecondNs,
-        cluster::Transport{[&](auto host, auto packet) { nats.Send(host, packet); },
-                           [&] { return nats.MaxPacketBytes(); }, log,
-                           [&](auto host, auto packet) { nats.SendRenewal(host, packet); }});
+    agent.emplace(*session, options.nats.host, options.lease_ms * os::kMillisecondNs,
+                  cluster::Transport{
+                      [&](auto host, auto packet) { nats.Send(host, packet); },
+                      [&] { return nats.MaxPacketBytes(); }, log,
+                      [&](auto host, auto packet) { nats.SendRenewal(host, packet); }, transact});
   }
   std::optional<Repeater> renewer(std::in_place, agent->renewal_tick_ns(), [&] { agent->Renew(); });
+  std::jthread member([&](const std::stop_token& stop) { agent->KeepMembership(stop); });
   std::optional<std::string> objection;
   // The other threads must have let go of the agent before it ends, or the client does.
   const auto leave = [&] {
     renewer.reset();
+    member = {};
     {
       const std::lock_guard other(renewals_turn);
       agent.reset();
@@ -140,6 +155,17 @@ Handler DeclareServe(CLI::App& parser) {
   file("--tls-ca", nats.tls_ca, "The authority that signed the servers' certificates");
   CLI::Option* certificate = file("--tls-cert", nats.tls_cert, "This host's certificate");
   certificate->needs(file("--tls-key", nats.tls_key, "Its private key")->needs(certificate));
+  EtcdSettings& etcd = options->etcd;
+  CLI::Option* members =
+      parser.add_option("--etcd", etcd.urls, "For failover sites: a member of etcd, or several")
+          ->type_name("URL")
+          ->envname("LOCKGRAPH_ETCD")
+          ->delimiter(',')
+          ->allow_extra_args(false);
+  file("--etcd-credentials", etcd.credentials, "A file with USER:PASSWORD")->needs(members);
+  file("--etcd-tls-ca", etcd.tls_ca, "As --tls-ca, for etcd")->needs(members);
+  certificate = file("--etcd-tls-cert", etcd.tls_cert, "As --tls-cert, for etcd")->needs(members);
+  certificate->needs(file("--etcd-tls-key", etcd.tls_key, "Its private key")->needs(certificate));
   return [options](const Invocation& invocation) { return Serve(invocation, *options); };
 }
 

@@ -7,6 +7,7 @@
 #include "hosts/hosts.h"
 #include "lock/graph_latch.h"
 #include "lock/reaper.h"
+#include "os/futex.h"
 #include "remote/requests.h"
 #include "table/blob.h"
 #include "table/txns.h"
@@ -37,9 +38,21 @@ Agent::Agent(Session& session, const std::string& host, std::int64_t lease_ns, T
                   if (Link* link = LinkTo(to)) link->Send({.letter = search});
                 }),
       services_{[this](HostId from, const wire::Search& search) { searches_.On(from, search); },
-                [this](std::string_view site) { return claims_.contains(site); }, renewals_},
+                [this](std::string_view site) { return claims_.contains(site); }, renewals_,
+                [this] {
+                  if (failover_) failover_->Refresh();
+                  failover_is_due_ = true;
+                }},
       joined_ns_(os::DeadlineAfter(kJoiningNs)) {
   session.attachment = &memory_;
+  if (!transport_.transact) return;
+  // Not by the session, which is not for that thread to use.
+  const auto wake = [&wakeups = session.slot().futex.wakeups] {
+    if (wakeups.fetch_add(2) % 2 != 0) os::FutexWake(wakeups);
+  };
+  failover_.emplace(session, failover::Membership::Hooks{transport_.transact,
+                                                         [this] { return renewals_.IsStuck(); },
+                                                         wake, transport_.log});
 }
 
 Agent::~Agent() { session_.attachment.reset(); }
@@ -109,6 +122,10 @@ void Agent::Renew() {
   }
 }
 
+void Agent::KeepMembership(const std::stop_token& stop) {
+  if (failover_) failover_->KeepMembership(stop);
+}
+
 void Agent::Work() {
   Surviving([&] {
     const bool tick = os::MonotonicNs() >= next_tick_ns_;
@@ -123,6 +140,7 @@ void Agent::On(const wire::Hello& hello) {
     ++session_.header().cluster.malformed;
     return;
   }
+  if (failover_) failover_->NoteHello(hello.host);
   if (const auto objection = roster_.ObjectionTo(hello)) {
     transport_.log(Concat("refused an agent: ", objection->reason));
     return Publish(std::nullopt, *objection);
@@ -191,7 +209,9 @@ void Agent::Unlink(Known& known, std::string_view why) {
 void Agent::Relink(HostId id, Known& known) {
   const bool clear = UnderGraphLatch(session_, [&](const GraphLatched& latched) {
     for (const Txn& txn : table::NamedTxnsOf(latched, nullptr)) {
-      if (txn.remote.host == id && txn.lease.ttl_ns != 0) return false;
+      if (txn.remote.host == id && txn.lease.ttl_ns != 0 &&
+          !remote::RestsOnMembership(latched, txn))
+        return false;
     }
     return HostAt(session_, id).mirrors.empty();
   });
@@ -234,7 +254,30 @@ void Agent::Tick() {
     wounding_.RunIfDue([&] { RepeatWounds(); });
   }
   searches_.Tick();
+  failover_is_due_ = true;
   std::erase_if(claims_, [&](const auto& claim) { return claim.second < now_ns; });
+}
+
+void Agent::FollowEtcd() {
+  // One that is joining may yet turn out to be an impostor.
+  if (roster_.joining() || objection_) return;
+  if (!std::exchange(failover_is_due_, false) && !(failover_ && failover_->HasNews())) return;
+  Failover::Links links;
+  for (const auto& [id, known] : known_) {
+    if (known.link) links[id] = known.link.get();
+  }
+  if (!failover_) return FollowFailoverSites(session_, links);
+  failover_->Work(links);
+  objection_ = failover_->clash();
+}
+
+void Agent::AskEtcd(const wire::Question& question, TxnId asker) {
+  if (failover_) return failover_->On(question, asker);
+  UnderGraphLatch(session_, [&](const GraphLatched& latched) {
+    hosts::HandOverReply(latched, asker,
+                         {question.id, Cause::kInvalid, 0,
+                          "failover sites need this host's `lockgraph serve` to have --etcd"});
+  });
 }
 
 void Agent::CheckRegroupings(const GraphLatched& latched) {
@@ -268,7 +311,10 @@ void Agent::DropStaleReplies(const GraphLatched& latched) {
 std::vector<hosts::Posted> Agent::Collect() {
   return UnderGraphLatch(session_, [&](const GraphLatched& latched) {
     for (const table::Mirror& mirror : table::ChangedMirrors(session_)) {
-      if (Link* link = LinkTo(mirror.host)) link->origin.Forward(latched, mirror);
+      for (auto& [id, known] : known_) {
+        if (known.link && (mirror.host == id || mirror.host == kThisHost))
+          known.link->origin.Forward(latched, mirror);
+      }
       TakeOffChanged(latched, mirror);
     }
     while (const Txn* proxy = table::ProxiesWithNews(session_).First()) {
@@ -298,12 +344,13 @@ void Agent::ShareSites() {
 }
 
 void Agent::Pump(bool tick) {
+  FollowEtcd();
   for (bool again = true; std::exchange(again, false);) {
     const std::vector<hosts::Posted> letters = Collect();
     ShareSites();
     for (const hosts::Posted& posted : letters) {
       const auto* question = std::get_if<wire::Question>(&posted.letter);
-      if (question != nullptr && question->topic == wire::Topic::kClaim) {
+      if (question != nullptr && question->topic == wire::Topic::kClaim && question->number == 0) {
         claims_[question->site] = os::DeadlineAfter(kClaimNs);
       }
       if (Link* link = LinkTo(posted.to)) {
@@ -311,6 +358,8 @@ void Agent::Pump(bool tick) {
       } else if (const auto* search = std::get_if<wire::Search>(&posted.letter)) {
         searches_.On(kThisHost, *search);
         again = true;
+      } else if (question != nullptr && posted.to == kThisHost) {
+        AskEtcd(*question, posted.sender);
       }
     }
   }
@@ -320,6 +369,9 @@ void Agent::Pump(bool tick) {
 void Agent::Flush(bool tick) {
   if (const std::int64_t now_ns = os::MonotonicNs(); now_ns >= next_hello_ns_) {
     next_hello_ns_ = now_ns + (roster_.joining() ? kJoiningHelloNs : kHelloNs);
+    // Members go by these to tell whether they can reach each other.
+    if (failover_)
+      next_hello_ns_ = std::min(next_hello_ns_, now_ns + session_.header().cluster.lease_ns / 8);
     Publish(std::nullopt, roster_.Greeting());
   }
   const std::size_t room =

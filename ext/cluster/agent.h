@@ -9,6 +9,7 @@
 #include <optional>
 #include <string>
 
+#include "cluster/failover.h"
 #include "cluster/link.h"
 #include "cluster/roster.h"
 #include "cluster/searches.h"
@@ -26,6 +27,8 @@ struct Transport {
   std::function<void(std::string_view)> log;
   // To the other's OnRenewal(), by a way on which no other packet can hold it up.
   std::function<void(std::string_view host, std::string_view packet)> send_renewal;
+  // Empty without etcd. Called only from KeepMembership().
+  failover::Transact transact;
 };
 
 class Agent {
@@ -48,6 +51,9 @@ class Agent {
   // How often to call that.
   [[nodiscard]] std::int64_t renewal_tick_ns() const;
 
+  // For a thread of its own, where there is etcd.
+  void KeepMembership(const std::stop_token& stop);
+
   // Set where another agent has objected to this one, which must then stop.
   [[nodiscard]] const std::optional<std::string>& objection() const { return objection_; }
   // Gives up this host's locks at the others.
@@ -65,6 +71,8 @@ class Agent {
   void On(const wire::Objection& objection);
   void On(const wire::Frame& frame);
   void Tick();
+  void FollowEtcd();
+  void AskEtcd(const wire::Question& question, TxnId asker);
   void CheckRegroupings(const GraphLatched& latched);
   void RepeatWounds();
   void DropStaleReplies(const GraphLatched& latched);
@@ -89,6 +97,9 @@ class Agent {
   Searches searches_;
   const Services services_;
   std::map<HostId, Known> known_;
+  std::optional<Failover> failover_;
+  // Something has come that it should look at before the next tick.
+  bool failover_is_due_ = false;
   wire::SiteList sites_;
   std::uint64_t site_changes_ = UINT64_MAX;
   // Until when each site that a connection here wants to add is spoken for.

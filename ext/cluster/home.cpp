@@ -6,6 +6,7 @@
 #include "deadlock/detection.h"
 #include "hosts/hosts.h"
 #include "hosts/outbox.h"
+#include "hosts/txn_names.h"
 #include "lock/asking.h"
 #include "lock/endings.h"
 #include "lock/graph_latch.h"
@@ -25,17 +26,6 @@ using table::Outcome;
 
 // Enough that one of them is still there, unless the transaction has moved on.
 constexpr std::size_t kHoldsInNotice = 64;
-
-std::string FreeProxyName(const GraphLatched& latched, std::string_view name,
-                          std::string_view host) {
-  for (int twin = 1;; ++twin) {
-    const std::string suffix = Concat(twin > 1 ? Concat("#", twin) : "", "@", host);
-    std::size_t size = std::min(name.size(), kMaxLabelBytes - suffix.size());
-    while (size > 0 && size < name.size() && (name[size] & 0xc0) == 0x80) --size;
-    std::string chosen = Concat(name.substr(0, size), suffix);
-    if (table::FindTxn(latched, chosen) == nullptr) return chosen;
-  }
-}
 
 void SearchFrom(const GraphLatched& latched, const Txn& proxy) {
   const table::Settings& settings = latched.header().settings;
@@ -58,8 +48,8 @@ const Txn& Home::MakeProxy(const GraphLatched& latched, const wire::Identity& id
   flat::Require(identity.id != 0 && !identity.name.empty() && identity.key.timestamp > 0);
   const Txn* proxy = table::FindTxn(latched, identity.id);
   if (proxy == nullptr) {
-    proxy = &table::AddNamedTxn(latched, FreeProxyName(latched, identity.name, peer_.name), nullptr,
-                                identity.id);
+    proxy = &table::AddNamedTxn(latched, hosts::FreeProxyName(latched, identity.name, peer_.name),
+                                nullptr, identity.id);
     table::MakeProxy(latched, *proxy, peer_.id);
     latched.Set(proxy->lease.ttl_ns, latched.header().cluster.lease_ns.load());
   } else if (proxy->remote.host != peer_.id) {
@@ -167,7 +157,7 @@ bool Home::Place(const GraphLatched& latched, const wire::Ask& ask, const LockSp
   Requests& requests = requests_[ask.txn.id];
   if (asked.outcome == Outcome::kGranted) {
     requests.held.insert(ask.request);
-    peer_.Send(wire::AskResult{ask.request, asked.token});
+    Answer({ask.request, asked.token});
     return true;
   }
   if (asked.outcome == Outcome::kQueued) {
@@ -176,19 +166,24 @@ bool Home::Place(const GraphLatched& latched, const wire::Ask& ask, const LockSp
     if (!requests.waiting.contains(ask.request)) return true;
   }
   const table::Key key(latched.header(), lock.site.id, lock.name);
-  peer_.Send(
-      wire::AskResult{.request = ask.request, .detail = DescribeOthers(latched, *proxy, key)});
+  Answer({.request = ask.request, .detail = DescribeOthers(latched, *proxy, key)});
   return true;
 }
 
 void Home::On(const wire::Ask& ask) {
   flat::Require(!ask.name.empty() && ask.name.size() <= kMaxNameBytes &&
                 !placed_.contains(ask.request));
+  if (ask.epoch != 0 && SetAside(ask)) return;
   // First, so that the origin's Drop clears up after any failure.
-  Placed& placed = placed_[ask.request] = {ask.txn.id, kNoSite, ask.name, ask.mode, ask.scope};
+  Placed& placed =
+      placed_[ask.request] = {ask.txn.id, kNoSite, ask.name, ask.mode, ask.scope, 0, ask.epoch};
   try {
     const LockSpec lock = {ask.name, hosts::FindOwnSite(session_, ask.site), ask.mode, ask.scope};
     placed.site = lock.site.id;
+    if (FailsOver(session_, placed.site) != (ask.epoch != 0)) {
+      Fail(Cause::kSiteDown, "the hosts do not agree yet whether site ", Quote(ask.site),
+           " fails over");
+    }
     WithRoom(session_, [&] {
       while (!UnderGraphLatch(
           session_, [&](const GraphLatched& latched) { return Place(latched, ask, lock); })) {
@@ -196,17 +191,23 @@ void Home::On(const wire::Ask& ask) {
       }
     });
   } catch (const Error& error) {
+    // It will be put to the next home.
+    if (ask.epoch != 0 && !IsInForce(reclaims_.at(ask.site)))
+      return void(placed_.erase(ask.request));
     // The asker's own timeout and interrupt mean something else.
     const bool stalled = error.cause() == Cause::kTimeout || error.cause() == Cause::kInterrupted;
-    peer_.Send(wire::AskResult{.request = ask.request,
-                               .cause = stalled ? Cause::kSiteDown : error.cause(),
-                               .detail = std::string(error.detail())});
+    Answer({.request = ask.request,
+            .cause = stalled ? Cause::kSiteDown : error.cause(),
+            .detail = std::string(error.detail())});
   }
 }
 
 void Home::On(const GraphLatched& latched, const wire::Drop& drop) {
   const auto entry = placed_.extract(drop.request);
-  if (!entry) return;
+  if (!entry) {
+    for (auto& [site, reclaimed] : reclaims_) reclaimed.aside.erase(drop.request);
+    return;
+  }
   const Placed& placed = entry.mapped();
   if (const auto requests = requests_.find(placed.txn); requests != requests_.end()) {
     requests->second.held.erase(drop.request);
@@ -245,6 +246,11 @@ wire::AbortNotice Home::NoticeFor(const Txn& proxy, Cause cause, std::string det
   return notice;
 }
 
+void Home::Answer(wire::AskResult answer) {
+  answer.epoch = placed_.at(answer.request).epoch;
+  peer_.Send(answer);
+}
+
 void Home::ReportNews(const GraphLatched& latched, const Txn& proxy) {
   if (!proxy.remote.has_news) return;
   table::ClearNews(latched, proxy);
@@ -255,9 +261,10 @@ void Home::ReportNews(const GraphLatched& latched, const Txn& proxy) {
   std::vector<RequestId> lost;
   std::erase_if(requests.waiting, [&](const auto& entry) {
     if (waits.contains(entry.second)) return false;
+    if (!IsInForce(placed_.at(entry.first))) return true;
     if (const Request* hold = FindRequest(latched, placed_.at(entry.first))) {
       requests.held.insert(entry.first);
-      peer_.Send(wire::AskResult{entry.first, hold->token});
+      Answer({entry.first, hold->token});
     } else {
       lost.push_back(entry.first);
     }
@@ -276,10 +283,10 @@ void Home::ReportNews(const GraphLatched& latched, const Txn& proxy) {
   for (const RequestId request : lost) {
     const Placed& placed = placed_.at(request);
     const LockSpec lock = {placed.name, {placed.site}, placed.mode};
-    peer_.Send(wire::AskResult{.request = request,
-                               .cause = Cause::kInDoubt,
-                               .detail = twophase::FindDoubt(latched, lock, twophase::Reap::kNo)
-                                             .value_or("its holder was in doubt; ask again")});
+    Answer({.request = request,
+            .cause = Cause::kInDoubt,
+            .detail = twophase::FindDoubt(latched, lock, twophase::Reap::kNo)
+                          .value_or("its holder was in doubt; ask again")});
   }
   TrimJournal(latched, proxy.two_phase.refusals, 0, 0);
   latched.Commit();
@@ -295,7 +302,7 @@ void Home::RepeatWound(const GraphLatched& latched, const Txn& proxy) {
 
 void Home::ReportKept(const GraphLatched& latched) {
   for (const Txn& txn : table::NamedTxnsOf(latched, nullptr)) {
-    if (txn.remote.host == peer_.id) peer_.Send(wire::Keeping{txn.id});
+    if (txn.remote.host == peer_.id && IsPrepared(txn)) peer_.Send(wire::Keeping{txn.id});
   }
 }
 
@@ -312,6 +319,7 @@ void Home::On(const wire::Fate& fate) {
   const std::string name = UnderGraphLatch(session_, [&](const GraphLatched& latched) {
     const Txn* proxy = FindProxy(latched, fate.txn);
     if (proxy == nullptr || !IsPrepared(*proxy)) return std::string();
+    if (fate.live_attempt == proxy->rank.restarts + 1) return std::string();
     if (!fate.ended && proxy->lease.ttl_ns != 0) twophase::LetGo(latched, *proxy);
     return std::string(fate.ended ? proxy->name.view() : "");
   });

@@ -30,6 +30,11 @@ constexpr std::uint64_t kCongestedBytes = std::uint64_t{8} << 20;
 // Far enough below the channel's own limit, which would end it.
 constexpr std::uint64_t kMostBytesBeforeSnapshot = std::uint64_t{64} << 20;
 
+// Any number of hosts may add one failover site.
+bool IsTaken(const table::Site& site, HostId claimant, bool as_failover) {
+  return site.fails_over ? !as_failover : site.host != claimant;
+}
+
 void AddNames(const GraphLatched& latched, wire::Mail& mail) {
   const auto& foreign = deadlock::MemoryOf(latched).foreign_names;
   ForEachNode(protocol::Decode({mail.kind, mail.source, mail.target, mail.bytes}), [&](TxnId node) {
@@ -80,6 +85,9 @@ void Link::Dispatch(const wire::Letter& letter) {
       [&]<typename Body>(const Body& body) {
         if constexpr (std::is_same_v<Body, wire::Ask> || std::is_same_v<Body, wire::Fate>) {
           home.On(body);
+        } else if constexpr (std::is_same_v<Body, wire::Reclaim>) {
+          home.On(body);
+          services_.refresh();
         } else if constexpr (requires(const GraphLatched& latched) { home.On(latched, body); }) {
           UnderGraphLatch(session_, [&](const GraphLatched& latched) { home.On(latched, body); });
         } else if constexpr (requires(const GraphLatched& latched) { origin.On(latched, body); }) {
@@ -122,7 +130,13 @@ void Link::Send(const hosts::Posted& posted) {
 
 void Link::On(const wire::SiteList& list) {
   their_sites_.clear();
-  for (const wire::SiteList::Entry& site : list.sites) their_sites_[site.id] = site;
+  served_.clear();
+  for (const wire::SiteList::Entry& site : list.sites) {
+    their_sites_[site.id] = site;
+    if (site.fails_over && site.up && !site.name.empty() && site.name.size() <= kMaxLabelBytes)
+      served_.insert(site.name);
+  }
+  services_.refresh();
   AdoptTheirSites();
 }
 
@@ -134,7 +148,7 @@ void Link::AdoptTheirSites() {
   std::map<std::string, bool> own;
   for (const auto& [id, site] : their_sites_) {
     if (site.host != peer.name || site.name.empty() || site.name.size() > kMaxLabelBytes) continue;
-    if (site.name != "local") own[site.name] = site.up;
+    if (site.name != "local" && !site.fails_over) own[site.name] = site.up;
   }
   try {
     AdoptSites(session_, peer.id, own);
@@ -144,7 +158,7 @@ void Link::AdoptTheirSites() {
   }
   std::map<std::string, bool> adopted;
   for (const table::Site& site : session_.header().sites) {
-    if (!lock::IsNamedSite(site) || site.host != peer.id) continue;
+    if (!lock::IsNamedSite(site) || site.host != peer.id || site.fails_over) continue;
     adopted.emplace(site.name.view(), site.up_there);
   }
   retry_sites_ns_ = adopted == own ? os::kForeverNs : os::DeadlineAfter(os::kSecondNs);
@@ -154,6 +168,10 @@ SiteId Link::OurNumber(SiteId theirs) const {
   const auto found = their_sites_.find(theirs);
   if (found == their_sites_.end()) return kNoSite;
   const wire::SiteList::Entry& site = found->second;
+  if (site.fails_over) {
+    const SiteId ours = lock::LookUpSite(session_, site.name);
+    return ours != kNoSite && FailsOver(session_, ours) ? ours : kNoSite;
+  }
   const HostId host = hosts::FindHost(session_, site.host);
   if (host == kThisHost && site.host != hosts::NameOfHost(session_, kThisHost)) return kNoSite;
   if (site.name == "local") return host == kThisHost ? kLocalSite : HostAt(session_, host).gateway;
@@ -218,7 +236,7 @@ wire::Reply Link::ReplyTo(const wire::Question& question) {
       break;
     case wire::Topic::kClaim:
       if (const SiteId site = lock::LookUpSite(session_, question.site);
-          site != kNoSite ? lock::SiteAt(session_, site).host != peer.id
+          site != kNoSite ? IsTaken(lock::SiteAt(session_, site), peer.id, question.number == 1)
                           : services_.is_claiming(question.site)) {
         hosts::FailSiteTaken(session_, question.site);
       }
@@ -251,6 +269,10 @@ wire::Reply Link::ReplyTo(const wire::Question& question) {
     case wire::Topic::kForget:
       space::ForgetHostHere(session_, question.text);
       break;
+    case wire::Topic::kAddFailover:
+    case wire::Topic::kRemoveFailover:
+    case wire::Topic::kRecord:
+      Fail(Cause::kInvalid, "that is a question for the asker's own agent");
   }
   return reply;
 }

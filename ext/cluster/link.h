@@ -19,6 +19,8 @@ struct Services {
   // Whether this host is about to add the site.
   std::function<bool(std::string_view site)> is_claiming;
   Renewals& renewals;
+  // The other host may know something of failover that etcd has not told this one yet.
+  std::function<void()> refresh;
 };
 
 // No latch may be held in its calls. After an error it must be destroyed, as letters may be lost.
@@ -36,6 +38,8 @@ class Link {
   // Call now and then. A site may have been in use when the other host removed it, or still a third
   // host's when it added it.
   void RetrySites();
+  // The failover sites that the other host says it serves.
+  [[nodiscard]] const std::set<std::string, std::less<>>& served() const { return served_; }
   // Whether so much is on its way that what can be left out should be.
   [[nodiscard]] bool IsCongested() const;
 
@@ -60,6 +64,7 @@ class Link {
   Session& session_ = peer.session;
   const Services& services_;
   std::map<SiteId, wire::SiteList::Entry> their_sites_;
+  std::set<std::string, std::less<>> served_;
   std::int64_t retry_sites_ns_ = os::kForeverNs;
   // Who asked each question that has no reply yet.
   std::map<std::int64_t, TxnId> askers_;

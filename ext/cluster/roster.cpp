@@ -18,7 +18,8 @@ const wire::Hello& Roster::Greeting() {
   me_.token_ceiling = session_.header().token_ceiling;
   me_.sites.clear();
   for (const wire::SiteList::Entry& site : ListSites(session_).sites) {
-    if (site.host == me_.host && site.name != "local") me_.sites.push_back(site.name);
+    if (site.host == me_.host && site.name != "local" && !site.fails_over)
+      me_.sites.push_back(site.name);
   }
   return me_;
 }
@@ -32,7 +33,7 @@ std::optional<std::string> Roster::RivalClaim(const wire::Hello& other) {
   if (other.host == me_.host) return Concat("another agent is host ", Quote(me_.host), " already");
   for (const std::string& name : other.sites) {
     const SiteId site = lock::LookUpSite(session_, name);
-    if (site != kNoSite && !hosts::IsRemote(session_, site)) {
+    if (site != kNoSite && !hosts::IsRemote(session_, site) && !FailsOver(session_, site)) {
       return Concat("site ", Quote(name), " lives on host ", Quote(me_.host),
                     " already; remove it from this database with lock_remove_site()");
     }
@@ -50,7 +51,8 @@ std::optional<wire::Objection> Roster::ObjectionTo(const wire::Hello& other) {
   wire::Objection objection = {.run = other.run, .space = me_.space};
   for (const std::string& name : other.sites) {
     const SiteId site = lock::LookUpSite(session_, name);
-    if (site != kNoSite && HostAt(session_, lock::SiteAt(session_, site).host).space != other.space)
+    if (site == kNoSite) continue;
+    if (HostAt(session_, table::LessorOf(session_, site)).space != other.space)
       objection.sites.push_back(name);
   }
   std::vector<std::string> moved;
@@ -90,7 +92,8 @@ bool Roster::YieldsTo(const wire::Objection& objection) {
   if (objection.moved_us == 0) return true;
   for (const std::string& name : objection.sites) {
     const SiteId site = lock::LookUpSite(session_, name);
-    if (site != kNoSite && site != kLocalSite && !hosts::IsRemote(session_, site))
+    if (site != kNoSite && site != kLocalSite && !hosts::IsRemote(session_, site) &&
+        !FailsOver(session_, site))
       space::FenceSite(session_, name);
   }
   return true;
@@ -105,6 +108,13 @@ void Roster::NoteCeiling(const wire::Hello& other) {
 }
 
 std::optional<std::string> Roster::ReasonAgainst(const wire::Hello& other) {
+  for (const std::string& name : other.sites) {
+    const SiteId site = lock::LookUpSite(session_, name);
+    if (site == kNoSite || !FailsOver(session_, site) || !hosts::IsAvailable(session_, site))
+      continue;
+    return Concat("site ", Quote(name), " is a failover site of this cluster; remove it from this ",
+                  "database with lock_remove_site()");
+  }
   if (auto claim = RivalClaim(other)) return Precedes(other) ? claim : std::nullopt;
   // What this host remembers of a third may be stale, so it only keeps out a newcomer.
   if (!other.joining || me_.joining) return std::nullopt;
@@ -114,7 +124,7 @@ std::optional<std::string> Roster::ReasonAgainst(const wire::Hello& other) {
   }
   for (const std::string& name : other.sites) {
     const SiteId site = lock::LookUpSite(session_, name);
-    if (site == kNoSite) continue;
+    if (site == kNoSite || FailsOver(session_, site)) continue;
     const std::string owner = hosts::NameOfHost(session_, lock::SiteAt(session_, site).host);
     if (owner == other.host) continue;
     return Concat("site ", Quote(name), " lives on host ", Quote(owner), ", as host ",
@@ -153,7 +163,7 @@ wire::SiteList ListSites(Session& session) {
       if (site.state == table::SiteState::kAbsent) continue;
       list.sites.push_back({id, hosts::NameOfHost(session, site.host),
                             std::string(lock::IsNamedSite(site) ? site.name.view() : "local"),
-                            site.state == table::SiteState::kUp});
+                            site.state == table::SiteState::kUp, site.fails_over});
     }
   });
   return list;

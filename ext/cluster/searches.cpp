@@ -22,7 +22,7 @@ HostSet Searches::HostsToTell(const GraphLatched& latched, HostId from, TxnId no
   if (txn == nullptr) return 0;
   HostSet hosts = hosts::IsProxy(*txn) ? HostSet{1} << txn->remote.host : 0;
   ForEachWaitOfNode(latched, *txn, [&](const Request& wait) {
-    if (wait.mirror) hosts |= HostSet{1} << latched[wait.mirror].host;
+    if (wait.mirror) hosts |= HostSet{1} << table::HomeOf(latched, latched[wait.resource].site);
   });
   return hosts & ~(HostSet{1} << from);
 }

@@ -51,9 +51,9 @@ std::uint64_t BeginServing(Session& session, std::string_view host, std::int64_t
     hosts::SetVersion(session, kThisHost, LOCKGRAPH_VERSION);
     HostAt(session, kThisHost).up_since_us = os::WallUs();
     cluster.lease_ns = lease_ns;
-    // The last agent's channels went with it.
+    // The last agent's channels went with it. Its membership in etcd did not.
     for (const table::Host& other : cluster.hosts) {
-      other.lease_until_ns = 0;
+      if (&other != &HostAt(session, kThisHost)) other.lease_until_ns = 0;
       ++other.breaks;
     }
     return OwedNs(latched);
@@ -102,7 +102,7 @@ void WitnessTimestamp(const table::Header& header, Timestamp seen) {
 bool IsHostInUse(Session& session, HostId host) {
   return UnderGraphLatch(session, [&](const GraphLatched& latched) {
     for (const table::Site& site : session.header().sites) {
-      if (site.state == SiteState::kRemote && site.host == host) return true;
+      if (site.state == SiteState::kRemote && site.host == host && !site.fails_over) return true;
     }
     for (const Txn& txn : table::NamedTxnsOf(latched, nullptr)) {
       if (txn.remote.host == host) return true;
@@ -155,7 +155,7 @@ void AdoptSites(Session& session, HostId host, const std::map<std::string, bool>
       if (!lock::IsNamedSite(site)) continue;
       const std::string name(site.name.view());
       added.erase(name);
-      if (site.host != host) continue;
+      if (site.host != host || site.fails_over) continue;
       site.up_there = sites.contains(name) && sites.at(name);
       if (!sites.contains(name)) gone.push_back(name);
     }

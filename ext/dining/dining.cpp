@@ -49,6 +49,9 @@ bool SeatPhilosopher(Session& session, std::string_view name, SiteRef site) {
   return WithRoom(session, [&] {
     return AtTable(session, [&](const GraphLatched& latched) {
       CheckUp(session, site);
+      if (FailsOver(session, site.id)) {
+        Fail(Cause::kInvalid, "nobody can sit at site ", Quote(site.name), ", as it fails over");
+      }
       if (hosts::IsRemote(session, site.id)) {
         Fail(Cause::kInvalid, "site ", Quote(site.name), " lives on host ",
              Quote(hosts::NameOfHost(session, SiteAt(session, site.id).host)), ", so seat ",

@@ -43,6 +43,7 @@ HostSet LeasedHosts(const table::Actor& actor) {
 }
 
 bool IsAvailable(const table::Actor& actor, SiteId site) {
+  if (FailsOver(actor, site) && !HasLease(actor, kThisHost)) return false;
   if (!IsRemote(actor, site)) return lock::IsUp(actor, site);
   return lock::SiteAt(actor, site).up_there && HasLease(actor, lock::SiteAt(actor, site).host);
 }
@@ -62,6 +63,10 @@ bool HasAgent(const GraphLatched& latched) {
 }
 
 std::string DescribeSilence(const GraphLatched& latched, HostId host) {
+  if (host == kThisHost) {
+    return HasAgent(latched) ? "this host's agent is out of touch with etcd or with the other hosts"
+                             : "`lockgraph serve --etcd` is not running for this database";
+  }
   return Concat("host ", Quote(NameOfHost(latched, host)), " cannot be reached",
                 HasAgent(latched) ? "" : ", as `lockgraph serve` is not running for this database");
 }
@@ -95,13 +100,22 @@ SiteRef FindOwnSite(const table::Actor& actor, std::string_view name) {
 
 void FailSiteTaken(const table::Actor& actor, std::string_view name) {
   const SiteId id = lock::LookUpSite(actor, name);
+  if (id != kNoSite && FailsOver(actor, id)) {
+    Fail(Cause::kInvalid, "site ", Quote(name), " exists already, as a failover site");
+  }
   Fail(Cause::kInvalid, "site ", Quote(name), id != kNoSite ? " lives" : " is being added",
        " on host ",
        Quote(NameOfHost(actor, id != kNoSite ? lock::SiteAt(actor, id).host : kThisHost)),
        " already, and every host can lock there");
 }
 
-void CheckPastGrace(const table::Actor& actor, SiteRef site) {
+void CheckMayGrant(const table::Actor& actor, SiteRef site) {
+  if (FailsOver(actor, site.id)) {
+    if (IsRemote(actor, site.id) || MayGrantAsHome(actor)) return;
+    Fail(Cause::kSiteDown, "site ", Quote(site.name), " grants nothing here, as this host ",
+         HasLease(actor, kThisHost) ? "has yet to reserve more tokens" : "has lost its lease",
+         " in etcd");
+  }
   const std::int64_t grace_until_ns = actor.header().cluster.grace_until_ns;
   if (grace_until_ns == 0 || IsRemote(actor, site.id)) return;
   if (const std::int64_t left_ns = grace_until_ns - os::BootNs(); left_ns > 0) {

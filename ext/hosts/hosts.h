@@ -22,8 +22,9 @@ inline bool IsRemote(const table::Actor& actor, SiteId id) {
 // FindSite() for another host, which can reach only the sites that were added here.
 SiteRef FindOwnSite(const table::Actor& actor, std::string_view name);
 [[noreturn]] void FailSiteTaken(const table::Actor& actor, std::string_view name);
-// Raises `site_down` while other hosts may still rely on grants from before a restart.
-void CheckPastGrace(const table::Actor& actor, SiteRef site);
+// Raises `site_down` while other hosts may still rely on grants from before a restart, and at a
+// failover site that this host may have lost.
+void CheckMayGrant(const table::Actor& actor, SiteRef site);
 
 inline bool IsProxy(const Txn& txn) { return txn.remote.host != kThisHost; }
 inline bool IsAgent(const Session& session) { return session.attachment.has_value(); }
@@ -44,7 +45,7 @@ std::string NameOfHost(const table::Actor& actor, HostId host);
 std::string QualifiedName(const table::Actor& actor, const Txn& txn);
 
 bool HasAgent(const GraphLatched& latched);
-// "host 'b' cannot be reached", with the reason where it is known.
+// "host 'b' cannot be reached", with the reason where it is known. For this host it is about etcd.
 std::string DescribeSilence(const GraphLatched& latched, HostId host);
 
 // kThisHost where there is none.

@@ -32,6 +32,10 @@ bool TryPost(const GraphLatched& latched, HostId to, const wire::Letter& letter,
   return posted;
 }
 
+bool MayAnswer(const GraphLatched& latched, HostId host) {
+  return host == kThisHost ? HasAgent(latched) : HasLease(latched, host);
+}
+
 // One question, put to several hosts.
 class Inquiry {
  public:
@@ -41,7 +45,7 @@ class Inquiry {
                                     std::int64_t timeout_ns) {
     lock::Sleeper sleeper(session_, timeout_ns);
     UnderGraphLatch(session_, [&](const GraphLatched& latched) {
-      for (HostId host = 1; host < kMaxHosts; ++host) {
+      for (HostId host = 0; host < kMaxHosts; ++host) {
         if ((hosts >> host & 1U) != 0) Put(latched, host, question);
       }
       sleeper.Listen(latched);
@@ -67,7 +71,7 @@ class Inquiry {
 
   void Put(const GraphLatched& latched, HostId host, wire::Question& question) {
     question.id = latched.header().cluster.outbox.last_id + 1;
-    if (HasLease(latched, host) && TryPost(latched, host, question)) {
+    if (MayAnswer(latched, host) && TryPost(latched, host, question)) {
       awaited_[question.id] = {host, HostAt(latched, host).breaks};
     } else {
       NoteSilence(latched, host);
@@ -88,7 +92,7 @@ class Inquiry {
   void GiveUpOnSilent(const GraphLatched& latched, bool on_all) {
     std::erase_if(awaited_, [&](const auto& entry) {
       const auto [host, breaks] = entry.second;
-      if (!on_all && HasLease(latched, host) && HostAt(latched, host).breaks == breaks)
+      if (!on_all && MayAnswer(latched, host) && HostAt(latched, host).breaks == breaks)
         return false;
       NoteSilence(latched, host);
       return true;
@@ -123,7 +127,7 @@ wire::Reply AskHost(Session& session, HostId host, const wire::Question& questio
 }
 
 void AwaitHosts(Session& session) {
-  const HostSet hosts = std::exchange(session.hosts_to_await, 0);
+  const HostSet hosts = std::exchange(session.hosts_to_await, 0) & ~(HostSet{1} << kThisHost);
   try {
     if (hosts != 0) Inquiry(session).Run(hosts, {}, kAcknowledgementTimeoutNs);
   } catch (...) {

@@ -14,7 +14,8 @@ namespace lockgraph::hosts {
 // this host is for the agent itself.
 void PostLetter(const GraphLatched& latched, HostId to, const wire::Letter& letter);
 
-// A host that does not answer in time gets a reply with the cause kSiteDown.
+// A host that does not answer in time gets a reply with the cause kSiteDown. For this host, its
+// agent answers.
 std::map<HostId, wire::Reply> AskHosts(Session& session, HostSet hosts, wire::Question question);
 // Raises the reply's error.
 wire::Reply AskHost(Session& session, HostId host, const wire::Question& question);

@@ -26,6 +26,17 @@ HostId HostInName(const GraphLatched& latched, std::string_view name) {
   return kThisHost;
 }
 
+std::string FreeProxyName(const GraphLatched& latched, std::string_view name,
+                          std::string_view host) {
+  for (int twin = 1;; ++twin) {
+    const std::string suffix = Concat(twin > 1 ? Concat("#", twin) : "", "@", host);
+    std::size_t size = std::min(name.size(), kMaxLabelBytes - suffix.size());
+    while (size > 0 && size < name.size() && (name[size] & 0xc0) == 0x80) --size;
+    std::string chosen = Concat(name.substr(0, size), suffix);
+    if (table::FindTxn(latched, chosen) == nullptr) return chosen;
+  }
+}
+
 const Txn& ExpectTxn(const GraphLatched& latched, std::string_view name) {
   const Txn* txn = FindLive(latched, name);
   if (txn != nullptr && IsProxy(*txn) && !IsAgent(latched)) {

@@ -74,8 +74,11 @@ Asked AskAndCheck(const GraphLatched& latched, const Txn& txn, const LockSpec& l
   const table::Key key(latched.header(), lock.site.id, lock.name);
   const auto ask = [&] {
     return table::WithTxnLatch(latched, txn, [&] {
-      return table::Latched(latched, key.partition.latch,
-                            [&] { return Ask(latched, txn, key, lock.mode, lock.scope, reach); });
+      return table::Latched(latched, key.partition.latch, [&] {
+        // Again, as only this latch keeps a failover site's tokens below their ceiling.
+        CheckUp(latched, lock.site);
+        return Ask(latched, txn, key, lock.mode, lock.scope, reach);
+      });
     });
   };
   table::Answer answer = ask();

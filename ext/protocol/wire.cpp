@@ -15,7 +15,7 @@ struct WireFormat : QueueFormat {
     return static_cast<std::size_t>(policy) < kVictimPolicyWords.size();
   }
   static bool Allows(Kind kind) { return Index(kind) < kKindWords.size(); }
-  static bool Allows(Topic topic) { return topic <= Topic::kForget; }
+  static bool Allows(Topic topic) { return topic <= Topic::kRecord; }
 };
 
 }  // namespace

@@ -92,9 +92,10 @@ struct SiteList {
     std::string host;
     std::string name;
     bool up = false;
+    bool fails_over = false;
 
     bool operator==(const Entry&) const = default;
-    static auto Fields(auto& it) { return std::tie(it.id, it.host, it.name, it.up); }
+    static auto Fields(auto& it) { return std::tie(it.id, it.host, it.name, it.up, it.fails_over); }
   };
   std::vector<Entry> sites;
 
@@ -126,11 +127,27 @@ struct Ask {
   VictimPolicy victim = VictimPolicy::kYoungest;
   // The node waits for nothing else, until a Regroup says otherwise.
   bool sole_wait = false;
+  // At a failover site: the epoch of its home, and when the wait began or the hold was granted.
+  std::int64_t epoch = 0;
+  std::int64_t since_us = 0;
+  // Only in a Reclaim, for a hold.
+  Token token = 0;
 
   static auto Fields(auto& it) {
     return std::tie(it.request, it.txn, it.node, it.site, it.name, it.mode, it.scope, it.may_queue,
-                    it.alone, it.method, it.victim, it.sole_wait);
+                    it.alone, it.method, it.victim, it.sole_wait, it.epoch, it.since_us, it.token);
   }
+};
+
+// To the home of a failover site, first of all in each channel, epoch and membership: these are
+// all of the origin's holds and waits there.
+struct Reclaim {
+  std::string site;
+  std::int64_t epoch = 0;
+  std::int64_t membership = 0;
+  std::vector<Ask> requests;
+
+  static auto Fields(auto& it) { return std::tie(it.site, it.epoch, it.membership, it.requests); }
 };
 
 // To the origin: granted with a token, refused with a cause, or with neither not granted yet.
@@ -140,8 +157,12 @@ struct AskResult {
   Cause cause = Cause::kNone;
   // The error's text, or who is in the way.
   std::string detail;
+  // The Ask's.
+  std::int64_t epoch = 0;
 
-  static auto Fields(auto& it) { return std::tie(it.request, it.token, it.cause, it.detail); }
+  static auto Fields(auto& it) {
+    return std::tie(it.request, it.token, it.cause, it.detail, it.epoch);
+  }
 };
 
 // To the home: the request is over, granted or not.
@@ -186,8 +207,11 @@ struct Fate {
   TxnId txn = 0;
   bool ended = false;
   bool committed = false;
+  // One more than its restarts, where it is open. That attempt has not ended, and the home may have
+  // learned of its prepare from etcd before this arrives.
+  std::uint32_t live_attempt = 0;
 
-  static auto Fields(auto& it) { return std::tie(it.txn, it.ended, it.committed); }
+  static auto Fields(auto& it) { return std::tie(it.txn, it.ended, it.committed, it.live_attempt); }
 };
 
 // A message of the detectors.
@@ -246,7 +270,8 @@ struct Search {
 enum class Topic : std::uint8_t {
   // Nothing, so the reply says that all earlier letters have been acted on.
   kNothing,
-  // Is the site free to be added? The reply has the moves that it has been through.
+  // Is the site free to be added, as a failover site where `number` is 1? The reply has the moves
+  // that it has been through.
   kClaim,
   // Does the token `number` on `text` at the site still stand?
   kCheck,
@@ -262,6 +287,11 @@ enum class Topic : std::uint8_t {
   kKill,
   // Forget the host `text`.
   kForget,
+  // These three go to the asker's own agent, and it replies once etcd has the change. Add or remove
+  // a failover site, and record the transaction's locks at such sites with the note `text`.
+  kAddFailover,
+  kRemoveFailover,
+  kRecord,
 };
 
 // What a connection asks of other hosts and waits for.
@@ -289,7 +319,7 @@ struct Reply {
 };
 
 using Letter = std::variant<SiteList, Ask, AskResult, Drop, Regroup, AbortNotice, Keeping, Fate,
-                            Mail, Search, Question, Reply, EdgeReport>;
+                            Mail, Search, Question, Reply, EdgeReport, Reclaim>;
 
 // Decoding raises `invalid` for anything that encoding could not have made.
 std::string EncodePacket(const Packet& packet);

@@ -7,7 +7,8 @@
 
 namespace lockgraph::remote {
 
-void EvictOwnTxns(const GraphLatched& latched, const SiteFilter& is_lost, std::string_view why) {
+bool EvictOwnTxns(const GraphLatched& latched, const SiteFilter& is_lost, std::string_view why) {
+  bool evicted = false;
   for (const Txn& txn : table::AllTxns(latched)) {
     if (hosts::IsProxy(txn) || IsPrepared(txn)) continue;
     const SiteId site = table::WithTxnLatch(latched, txn, [&] {
@@ -21,7 +22,18 @@ void EvictOwnTxns(const GraphLatched& latched, const SiteFilter& is_lost, std::s
     Abort(latched, txn, Cause::kLeaseLost,
           Concat("has lost its locks at site ", Quote(SiteName(latched, site)), ", as ", why));
     DropRequestsAt(latched, txn, is_lost);
+    evicted = true;
   }
+  return evicted;
+}
+
+bool HasRequestAt(const GraphLatched& latched, const Txn& txn, const SiteFilter& matches) {
+  return table::WithTxnLatch(latched, txn, [&] {
+    for (const Request& request : table::RequestsOf(latched, txn)) {
+      if (matches(latched[request.resource].site)) return true;
+    }
+    return false;
+  });
 }
 
 void DropRequestsAt(const GraphLatched& latched, const Txn& txn, const SiteFilter& is_lost) {

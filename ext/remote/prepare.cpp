@@ -15,22 +15,30 @@ void PrepareEverywhere(Session& session, std::string_view name, std::string_view
   TxnId id = 0;
   HostSet hosts = 0;
   RequestId newest = 0;
+  bool needs_etcd = false;
   UnderGraphLatch(session, [&](const GraphLatched& latched) {
     const Txn& txn = hosts::ExpectNamed(latched, name);
-    if (txn.remote.mirror_count == 0) return;
+    needs_etcd = twophase::FailoverDigest(latched, txn) != 0;
+    if (txn.remote.mirror_count == 0 && !needs_etcd) return;
     id = twophase::ExpectPreparable(latched, name).id;
     for (const Request& hold : table::RequestsOf(session, txn)) {
-      if (!hold.mirror) continue;
+      if (!hold.mirror || session[hold.mirror].host == kThisHost) continue;
       hosts |= HostSet{1} << session[hold.mirror].host % kMaxHosts;
       newest = std::max(newest, hold.id);
     }
+    if (needs_etcd) session.Set(txn.remote.preparing_attempt, txn.rank.restarts + 1);
   });
-  if (hosts == 0) return twophase::PrepareTxn(session, name, note);
+  if (hosts == 0 && !needs_etcd) return twophase::PrepareTxn(session, name, note);
   try {
     const wire::Question prepare = {
         .topic = wire::Topic::kPrepare, .txn = id, .text = std::string(note)};
     for (const auto& [host, reply] : hosts::AskHosts(session, hosts, prepare)) {
       if (reply.cause != Cause::kNone) Fail(reply.cause, Printable(reply.bytes));
+    }
+    // After the hosts, as one that has seen the record takes the transaction for prepared.
+    if (needs_etcd) {
+      hosts::AskHost(session, kThisHost,
+                     {.topic = wire::Topic::kRecord, .txn = id, .text = std::string(note)});
     }
     os::FailurePoint("prepare.elsewhere");
     twophase::PrepareTxn(session, name, note, newest);

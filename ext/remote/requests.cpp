@@ -19,8 +19,11 @@ using table::Mirror;
 constexpr std::int64_t kLeastAnswerTimeoutNs = os::kSecondNs / 2;
 
 std::string DescribeLostSite(const GraphLatched& latched, SiteId site) {
-  return Concat("site ", Quote(SiteName(latched, site)),
-                " is down: ", hosts::DescribeSilence(latched, SiteAt(latched, site).host));
+  const bool is_moving = table::FailsOver(latched, site) && hosts::HasLease(latched, kThisHost) &&
+                         hosts::HasAgent(latched);
+  return Concat("site ", Quote(SiteName(latched, site)), " is down: ",
+                is_moving ? "its home does not answer, and no other host has taken it over yet"
+                          : hosts::DescribeSilence(latched, table::LessorOf(latched, site)));
 }
 
 void DropRefusedTwin(const GraphLatched& latched, const Txn& txn, const LockSpec& lock) {
@@ -71,7 +74,8 @@ bool CheckAnswer(const GraphLatched& latched, TxnId id, RequestId request, Cause
     if (mirror.answered) return true;
     if (stop == Cause::kInterrupted)
       Fail(stop, "while waiting for site ", Quote(SiteName(latched, site)));
-    if (stop == Cause::kTimeout || !hosts::HasAgent(latched)) {
+    // At a failover site the next agent takes the request along, unless the lease ends first.
+    if (stop == Cause::kTimeout || (mirror.host != kThisHost && !hosts::HasAgent(latched))) {
       Fail(Cause::kSiteDown, DescribeLostSite(latched, site));
     }
   } catch (const Error&) {
@@ -86,7 +90,7 @@ bool CheckAnswer(const GraphLatched& latched, TxnId id, RequestId request, Cause
 
 lock::Asked AskElsewhere(const GraphLatched& latched, const Txn& txn, const LockSpec& lock,
                          table::Reach reach) {
-  if (!hosts::HasLease(latched, SiteAt(latched, lock.site.id).host)) {
+  if (!hosts::HasLease(latched, table::LessorOf(latched, lock.site.id))) {
     Fail(Cause::kSiteDown, DescribeLostSite(latched, lock.site.id));
   }
   DropRefusedTwin(latched, txn, lock);
@@ -130,9 +134,10 @@ void RefuseElsewhere(const GraphLatched& latched, const Request& wait, Cause cau
 
 bool ExpireRemoteLeases(const GraphLatched& latched) {
   bool lost = false;
-  for (HostId host = 1; host < kMaxHosts; ++host) {
+  for (HostId host = 0; host < kMaxHosts; ++host) {
     const auto mirrors = table::MirrorsAt(latched, host);
-    if (mirrors.First() == nullptr) continue;
+    const bool is_membership = host == kThisHost && IsMember(latched);
+    if (mirrors.First() == nullptr && !is_membership) continue;
     if (!table::EndIfPast(HostAt(latched, host).lease_until_ns, os::BootNs())) continue;
     // Those that were left stay, so the search goes on after the last of them.
     const Mirror* left = nullptr;
@@ -144,6 +149,7 @@ bool ExpireRemoteLeases(const GraphLatched& latched) {
         left = next;
       }
     }
+    if (is_membership) lost |= EndMembership(latched);
   }
   return lost;
 }
@@ -161,9 +167,12 @@ void AwaitAnswer(Session& session, TxnId txn, RequestId request, std::int64_t ti
 }
 
 void CheckOwnLeases(Session& session) {
-  const HostSet leased = hosts::LeasedHosts(session);
-  for (HostId host = 1; host < kMaxHosts; ++host) {
-    if ((leased >> host & 1U) == 0 && !HostAt(session, host).mirrors.empty()) {
+  const std::int64_t now_ns = os::BootNs();
+  const HostId end = session.own().remote.mirror_count != 0 ? kMaxHosts : 1;
+  for (HostId host = 0; host < end; ++host) {
+    const table::Host& lessor = HostAt(session, host);
+    if (lessor.lease_until_ns <= now_ns &&
+        (!lessor.mirrors.empty() || (host == kThisHost && IsMember(session)))) {
       UnderGraphLatch(session, [&](const GraphLatched& latched) { ExpireRemoteLeases(latched); });
       return;
     }
@@ -173,7 +182,13 @@ void CheckOwnLeases(Session& session) {
 bool IsStandingElsewhere(Session& session, std::string_view name, SiteRef site, Token token) {
   if (!hosts::IsRemote(session, site.id)) return false;
   try {
-    return hosts::AskHost(session, SiteAt(session, site.id).host,
+    const HostId home = table::HomeOf(session, site.id);
+    if (home == kThisHost) {
+      Fail(Cause::kSiteDown, UnderGraphLatch(session, [&](const GraphLatched& latched) {
+             return DescribeLostSite(latched, site.id);
+           }));
+    }
+    return hosts::AskHost(session, home,
                           {.topic = wire::Topic::kCheck,
                            .number = token,
                            .site = std::string(site.name),

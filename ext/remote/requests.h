@@ -6,6 +6,7 @@
 
 #include "lock/graph_latched.h"
 #include "lock/hooks.h"
+#include "remote/membership.h"
 
 namespace lockgraph::remote {
 
@@ -31,7 +32,7 @@ void AwaitAnswer(Session& session, TxnId txn, RequestId request, std::int64_t ti
 // So that no call works with a lock whose lease has run out, even where the agent is dead.
 void CheckOwnLeases(Session& session);
 inline void CheckLeases(Session& session) {
-  if (session.own().remote.mirror_count != 0) [[unlikely]] {
+  if (session.own().remote.mirror_count != 0 || IsMember(session)) [[unlikely]] {
     CheckOwnLeases(session);
   }
 }

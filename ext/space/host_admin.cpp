@@ -12,10 +12,12 @@
 namespace lockgraph::space {
 namespace {
 
-std::vector<std::string> SitesOn(const GraphLatched& latched, HostId host) {
+std::vector<std::string> SitesOn(const GraphLatched& latched, HostId host,
+                                 bool with_failover = false) {
   std::vector<std::string> names;
   for (SiteId id = kLocalSite + 1; id < kMaxSites; ++id) {
     const table::Site& site = SiteAt(latched, id);
+    if (site.fails_over && !(with_failover && hosts::IsAvailable(latched, id))) continue;
     if (lock::IsNamedSite(site) && site.host == host) names.emplace_back(site.name.view());
   }
   return names;
@@ -52,7 +54,7 @@ std::vector<HostRow> ReadHosts(Session& session) {
       const bool is_latest =
           since_us >= std::max<std::int64_t>(host.up_since_us, host.down_since_us);
       rows.push_back({hosts::NameOfHost(latched, id), up, is_latest ? since_us : 0,
-                      std::string(host.version.view()), SitesOn(latched, id)});
+                      std::string(host.version.view()), SitesOn(latched, id, true)});
     }
   });
   return rows;

@@ -7,6 +7,7 @@
 #include "lock/sites.h"
 #include "os/failure_point.h"
 #include "space/named.h"
+#include "table/mirrors.h"
 #include "table/queues.h"
 #include "table/txns.h"
 #include "twophase/prepared.h"
@@ -27,10 +28,12 @@ void HandOverHolds(const GraphLatched& latched, const Txn& heir) {
   latched.Commit();
   table::Latched(latched, latched.slot().latch, [&] {
     for (const Request& hold : table::RequestsOf(latched, own)) {
-      if (hold.scope != Scope::kTransaction || !hold.mirror) continue;
       const Resource& resource = latched[hold.resource];
+      const bool fails_over = table::FailsOver(latched, resource.site);
+      if (hold.scope != Scope::kTransaction || (!hold.mirror && !fails_over)) continue;
       Fail(Cause::kInvalid, "rows cannot be prepared, or committed to several files, under ",
-           DescribeLock(latched, resource.site, resource.name()), ", a lock at another host");
+           DescribeLock(latched, resource.site, resource.name()), ", a lock at ",
+           fails_over ? "a failover site" : "another host");
     }
     for (const Request& hold : table::RequestsOf(latched, own)) {
       if (hold.scope != Scope::kTransaction) continue;

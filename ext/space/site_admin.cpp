@@ -10,6 +10,7 @@
 #include "lock/sites.h"
 #include "lock/tokens.h"
 #include "remote/eviction.h"
+#include "remote/membership.h"
 #include "table/queues.h"
 
 namespace lockgraph::space {
@@ -17,7 +18,14 @@ namespace {
 
 using table::SiteState;
 
+// In the durable file, in place of a host.
+constexpr std::int64_t kAnyHost = -1;
+
 void RefuseIfRemote(const table::Actor& actor, SiteId id, std::string_view what) {
+  if (FailsOver(actor, id)) {
+    Fail(Cause::kInvalid, "site ", Quote(lock::SiteName(actor, id)), " fails over, so no host can ",
+         what, " it");
+  }
   if (!hosts::IsRemote(actor, id)) return;
   Fail(Cause::kInvalid, "site ", Quote(lock::SiteName(actor, id)), " lives on host ",
        Quote(hosts::NameOfHost(actor, lock::SiteAt(actor, id).host)), ", so ", what, " it there");
@@ -27,11 +35,12 @@ void RefuseIfRemote(const table::Actor& actor, SiteId id, std::string_view what)
 void AnnounceSites(Session& session) { session.hosts_to_await |= hosts::LeasedHosts(session); }
 
 // Returns the moves of the site that the other hosts know of.
-std::vector<hosts::Move> ClaimSite(Session& session, std::string_view name) {
+std::vector<hosts::Move> ClaimSite(Session& session, std::string_view name, bool fails_over) {
   const HostSet hosts = hosts::LeasedHosts(session);
   std::vector<hosts::Move> moves;
   if (hosts == 0) return moves;
-  const wire::Question claim = {.topic = wire::Topic::kClaim, .site = std::string(name)};
+  const wire::Question claim = {
+      .topic = wire::Topic::kClaim, .number = fails_over ? 1 : 0, .site = std::string(name)};
   for (const auto& [host, reply] : hosts::AskHosts(session, hosts, claim)) {
     if (reply.cause != Cause::kNone) Fail(reply.cause, Printable(reply.bytes));
     std::ranges::move(hosts::UnpackMoves(reply.bytes), std::back_inserter(moves));
@@ -79,7 +88,7 @@ SiteId FreeSiteId(const table::Actor& actor, std::string_view name) {
 void StoreSite(const durable::Durable& durable, SiteId id, const table::Site& site) {
   durable.Prepare("INSERT OR REPLACE INTO sites VALUES (?, ?, ?, ?)")
       .With(std::int64_t{id}, site.name.view(), std::int64_t{site.state == SiteState::kUp ? 1 : 0},
-            std::int64_t{site.host})
+            site.fails_over ? kAnyHost : std::int64_t{site.host})
       .Step();
 }
 
@@ -89,11 +98,13 @@ void PublishSite(const GraphLatched& latched, SiteId id, const table::Site& site
 }
 
 bool AddSite(Session& session, std::string_view name) {
-  if (LookUpSite(session, name) == kNoSite) TakeOverTokens(session, name, ClaimSite(session, name));
+  if (LookUpSite(session, name) == kNoSite)
+    TakeOverTokens(session, name, ClaimSite(session, name, false));
   const durable::Durable durable(session.space->database(), session.interrupted());
   const SiteId known = UnderGraphLatch(
       session, [&](const GraphLatched& /*latched*/) { return LookUpSite(session, name); });
-  if (hosts::IsRemote(session, known)) hosts::FailSiteTaken(session, name);
+  if (known != kNoSite && (hosts::IsRemote(session, known) || FailsOver(session, known)))
+    hosts::FailSiteTaken(session, name);
   if (known != kNoSite) return false;
   const SiteId id = FreeSiteId(session, name);
   const table::Site site = {.state = SiteState::kUp, .name = table::Label::Of(name)};
@@ -102,6 +113,18 @@ bool AddSite(Session& session, std::string_view name) {
   UnderGraphLatch(session, [&](const GraphLatched& latched) { PublishSite(latched, id, site); });
   AnnounceSites(session);
   return true;
+}
+
+bool AddFailoverSite(Session& session, std::string_view name) {
+  if (const SiteId known = LookUpSite(session, name); known == kNoSite) {
+    TakeOverTokens(session, name, ClaimSite(session, name, true));
+  } else if (!FailsOver(session, known)) {
+    Fail(Cause::kInvalid, "site ", Quote(name), " exists already, and does not fail over");
+  }
+  const wire::Question add = {.topic = wire::Topic::kAddFailover, .site = std::string(name)};
+  const bool added = hosts::AskHost(session, kThisHost, add).number != 0;
+  AnnounceSites(session);
+  return added;
 }
 
 bool SetSiteUp(Session& session, std::string_view name, bool up) {
@@ -123,33 +146,45 @@ bool SetSiteUp(Session& session, std::string_view name, bool up) {
   });
 }
 
+void CloseIfUnused(const GraphLatched& latched, SiteRef site, SiteState closed) {
+  if (site.id == kLocalSite) Fail(Cause::kInvalid, "site 'local' cannot be removed");
+  if (site.id == latched.header().settings.coordinator) {
+    Fail(Cause::kInvalid, "site ", Quote(site.name), " is the coordinator; first run ",
+         "lock_config('coordinator', 'auto')");
+  }
+  dining::CheckNobodySitsAt(latched, site);
+  table::WithAllPartitions(latched, [&] {
+    CheckNoLocksAt(latched, site);
+    latched.Set(SiteAt(latched, site.id).state, closed);
+  });
+  ++latched.header().site_changes;
+}
+
 void RemoveSite(Session& session, std::string_view name, Removal removal) {
   ReapAll(session);
+  // A host that has no part in failover only forgets such a site.
+  if (removal == Removal::kOnRequest && FailsOver(session, FindSite(session, name).id) &&
+      remote::IsMember(session)) {
+    hosts::AskHost(session, kThisHost,
+                   {.topic = wire::Topic::kRemoveFailover, .site = std::string(name)});
+    return AnnounceSites(session);
+  }
   const durable::Durable durable(session.space->database(), session.interrupted());
   SiteRef site;
   table::Site before;
   // The side file goes first here, as only it can tell that the site is empty and keep it so.
   UnderGraphLatch(session, [&](const GraphLatched& latched) {
     site = FindSite(session, name);
-    if (site.id == kLocalSite) Fail(Cause::kInvalid, "site 'local' cannot be removed");
-    if (site.id == session.header().settings.coordinator) {
-      Fail(Cause::kInvalid, "site ", Quote(name), " is the coordinator; first run ",
-           "lock_config('coordinator', 'auto')");
-    }
-    dining::CheckNobodySitsAt(latched, site);
     before = SiteAt(session, site.id);
     // The site of a host that is lost for good can be forgotten.
-    if (removal == Removal::kOnRequest && hosts::HasLease(session, before.host))
+    if (removal == Removal::kOnRequest && !before.fails_over &&
+        hosts::HasLease(session, before.host))
       RefuseIfRemote(session, site.id, "remove");
-    table::WithAllPartitions(latched, [&] {
-      CheckNoLocksAt(latched, site);
-      session.Set(SiteAt(session, site.id).state, SiteState::kAbsent);
-    });
-    ++session.header().site_changes;
+    CloseIfUnused(latched, site, SiteState::kAbsent);
   });
   try {
     durable.Prepare("DELETE FROM sites WHERE name = ?").With(name).Step();
-    if (removal == Removal::kOnRequest && before.host != kThisHost) {
+    if (removal == Removal::kOnRequest && before.host != kThisHost && !before.fails_over) {
       hosts::StoreMove(durable, hosts::NewMove(durable, name, HostAt(session, before.host).space));
     }
     durable.Commit();
@@ -176,7 +211,8 @@ void RestoreSites(table::Actor& actor, const durable::Durable& durable) {
     const std::int64_t id = rows.Integer(0);
     const std::string_view name = rows.Bytes(1);
     const auto host = static_cast<HostId>(rows.Integer(3));
-    const bool remote = rows.Integer(3) != kThisHost;
+    const bool fails_over = rows.Integer(3) == kAnyHost && id != kLocalSite;
+    const bool remote = rows.Integer(3) != kThisHost && !fails_over;
     if (remote && (id == kLocalSite || host != rows.Integer(3) || host >= kMaxHosts ||
                    HostAt(actor, host).name.size == 0)) {
       durable.FailDamaged(Concat("its site ", Quote(name), " is on no host"));
@@ -187,7 +223,8 @@ void RestoreSites(table::Actor& actor, const durable::Durable& durable) {
     }
     const SiteState state = rows.Integer(2) != 0 ? SiteState::kUp : SiteState::kDown;
     actor.Set(lock::SiteAt(actor, static_cast<SiteId>(id)),
-              {remote ? SiteState::kRemote : state, host, false, table::Label::Of(name)});
+              {remote || fails_over ? SiteState::kRemote : state, fails_over ? kThisHost : host,
+               false, table::Label::Of(name), fails_over});
     actor.Commit();
   }
 }

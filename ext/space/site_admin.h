@@ -11,6 +11,7 @@ namespace lockgraph::space {
 
 // Each says whether it changed anything.
 bool AddSite(Session& session, std::string_view name);
+bool AddFailoverSite(Session& session, std::string_view name);
 bool SetSiteUp(Session& session, std::string_view name, bool up);
 // Another host's site is taken from it for good, unless that host has removed the site itself.
 enum class Removal : std::uint8_t { kOnRequest, kByItsHost };
@@ -18,6 +19,10 @@ void RemoveSite(Session& session, std::string_view name, Removal removal = Remov
 // For a site that has been moved to another host: stops it, and takes its locks from this host's
 // transactions.
 void FenceSite(Session& session, std::string_view name);
+
+// Raises `invalid` where anything holds, waits or is set up there, and else gives it the
+// state `closed`. The transactions that are gone must have been reaped.
+void CloseIfUnused(const GraphLatched& latched, SiteRef site, table::SiteState closed);
 
 // For those who hold the durable file. The first raises `limit`.
 SiteId FreeSiteId(const table::Actor& actor, std::string_view name);

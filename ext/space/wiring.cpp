@@ -26,7 +26,7 @@ void OnGraphChanged(const GraphLatched& latched) { deadlock::RecheckEveryWait(la
 
 void OnTick(const GraphLatched& latched) { deadlock::CollectIfDue(latched); }
 
-void CheckSite(const table::Actor& actor, SiteRef site) { hosts::CheckPastGrace(actor, site); }
+void CheckSite(const table::Actor& actor, SiteRef site) { hosts::CheckMayGrant(actor, site); }
 
 std::optional<Error> FindRefusal(const GraphLatched& latched, const LockSpec& lock) {
   const std::optional<std::string> doubt = twophase::FindDoubt(latched, lock);
@@ -49,8 +49,8 @@ std::optional<ForwardedWait> LookAtForwarded(const GraphLatched& latched, const 
 }
 
 bool ExpireForwarded(const GraphLatched& latched, const Txn* txn) {
-  return (txn != nullptr ? txn->remote.mirror_count != 0 : hosts::IsTied(latched)) &&
-         remote::ExpireRemoteLeases(latched);
+  const bool has_mirrors = txn != nullptr ? txn->remote.mirror_count != 0 : hosts::IsTied(latched);
+  return (has_mirrors || remote::IsMember(latched)) && remote::ExpireRemoteLeases(latched);
 }
 
 Loss MostThatAbortTakes(const Txn& txn) {
@@ -79,15 +79,7 @@ bool OnOrphaned(const GraphLatched& latched, const Txn& txn) {
 
 std::optional<bool> ExpireLease(const GraphLatched& latched, const Txn& txn) {
   if (!hosts::IsProxy(txn)) return std::nullopt;
-  if (!table::EndIfPast(table::HostAt(latched, txn.remote.host).keep_until_ns, os::BootNs()))
-    return false;
-  if (OnOrphaned(latched, txn)) return true;
-  if (txn.request_count != 0) {
-    NoteAbort(latched, txn, Cause::kLeaseLost, "lost its locks here, as its host fell silent");
-    latched.Count(Stat::kLeasesLost);
-  }
-  RunCleanup(latched, txn, table::Cleanup::kEnd);
-  return true;
+  return remote::ExpireProxy(latched, txn);
 }
 
 void RefuseWaitersOf(const GraphLatched& latched, const Txn& txn) {

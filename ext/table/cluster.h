@@ -43,6 +43,8 @@ struct Host {
   mutable std::atomic<std::int64_t> keep_until_ns;
   // Rises whenever letters to it may have been lost.
   mutable std::atomic<std::uint64_t> breaks;
+  // The membership in etcd on which its locks at failover sites rest, or 0 where nothing does.
+  mutable std::atomic<std::int64_t> membership;
   // For lock_hosts. The times are microseconds since 1970.
   ShortText<28> version;
   mutable std::atomic<std::int64_t> up_since_us;
@@ -79,10 +81,13 @@ struct Cluster {
   mutable std::atomic<std::int64_t> lease_ns;
   // Other hosts may rely on locks that an earlier side file gave them until then.
   mutable std::atomic<std::int64_t> grace_until_ns;
+  // What etcd has as this host's token ceiling. A later home of its sites starts above that.
+  mutable std::atomic<Token> shared_ceiling;
   mutable std::atomic<std::int64_t> packets_sent;
   mutable std::atomic<std::int64_t> packets_received;
   mutable std::atomic<std::int64_t> malformed;
-  // The first is this host, which has a name once an agent has served it.
+  // The first is this host, which has a name once an agent has served it. Its lease is its
+  // membership in etcd, and its mirrors are those at failover sites.
   std::array<Host, kMaxHosts> hosts;
 };
 

@@ -106,6 +106,8 @@ struct Site {
   // As its host last told.
   mutable Flag up_there = false;
   Label name;
+  // etcd says which host serves it. While none does, it is remote and its host is this one.
+  Flag fails_over = false;
 };
 
 // Guarded by the graph latch.

@@ -32,7 +32,8 @@ Mirror& AttachMirror(Actor& actor, Request& request, HostId host) {
 
 void DetachMirror(Actor& actor, const Request& request) {
   const Mirror& mirror = actor[request.mirror];
-  if (mirror.is_of_host) actor.hosts_to_await |= HostSet{1} << mirror.host % kMaxHosts;
+  if (mirror.is_of_host)
+    actor.hosts_to_await |= HostSet{1} << HomeOf(actor, actor[request.resource].site);
   TakeOffLease(actor, mirror);
   if (!mirror.is_changed) ChangedMirrors(actor).Append(mirror);
   actor.Set(mirror.is_changed, true);

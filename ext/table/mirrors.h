@@ -20,6 +20,24 @@ inline auto ProxiesWithNews(Actor& actor) {
   return ListView<&Txn::with_news>(actor, actor.header().cluster.news);
 }
 
+inline bool FailsOver(const Actor& actor, SiteId site) {
+  return actor.header().sites[site % kMaxSites].fails_over;
+}
+// Where letters about the site go.
+inline HostId HomeOf(const Actor& actor, SiteId site) {
+  return actor.header().sites[site % kMaxSites].host % kMaxHosts;
+}
+// The host on whose lease this one's requests at the site rest.
+inline HostId LessorOf(const Actor& actor, SiteId site) {
+  return FailsOver(actor, site) ? kThisHost : HomeOf(actor, site);
+}
+// The fence: whether this host may grant at the failover sites that it serves. Needs no latch.
+inline bool MayGrantAsHome(const Actor& actor) {
+  const Header& header = actor.header();
+  return os::BootNs() < HostAt(actor, kThisHost).lease_until_ns &&
+         header.token_ceiling < header.cluster.shared_ceiling;
+}
+
 // For a new request, whose id the caller then puts in the mirror.
 Mirror& AttachMirror(Actor& actor, Request& request, HostId host);
 // Leaves the request a plain record, and has the agent end it at its home. Allocates nothing.

@@ -125,8 +125,10 @@ void Dequeue(Actor& actor, const Request& request, WaitEnd end) {
   const Wait& wait = actor[request.wait];
   Waiters(actor, resource).Remove(request);
   if (txn.remote.host != kThisHost) NoteNews(actor, txn);
-  if (resource.waiters.empty() && !request.mirror) {
+  // A queue of mirrors is not listed, unless one of them has been adopted.
+  if (resource.waiters.empty() && resource.contended.prev) {
     Contended(actor).Remove(resource);
+    actor.Set(resource.contended.prev, {});
     CountContended(actor, resource, -1);
   }
   WaitsOf(actor, txn).Remove(wait);
@@ -235,8 +237,7 @@ Answer AskHome(const GraphGuard& latched, const Txn& txn, const Key& key, Mode m
   }
   const Resource& resource = found != nullptr ? *found : AddResource(latched, key);
   Request& request = AddRequest(latched, txn, key, resource, mode, scope);
-  Mirror& mirror =
-      AttachMirror(latched, request, latched.header().sites[key.site % kMaxSites].host);
+  Mirror& mirror = AttachMirror(latched, request, LessorOf(latched, key.site));
   Enqueue(latched, request, nullptr);
   mirror.id = request.id;
   mirror.may_queue = reach == Reach::kQueue;
@@ -288,7 +289,7 @@ bool GiveUpIfOverdue(const GraphGuard& latched, const Request& request) {
 const Request& RestoreHold(Actor& actor, const Txn& txn, const Key& key, const PastGrant& grant) {
   const Resource* found = FindResource(actor, key);
   const Resource& resource = found != nullptr ? *found : AddResource(actor, key);
-  Request& request = AddRequest(actor, txn, key, resource, grant.mode, Scope::kTransaction);
+  Request& request = AddRequest(actor, txn, key, resource, grant.mode, grant.scope);
   request.count = grant.count;
   request.token = grant.token;
   request.since_us = grant.since_us;
@@ -297,6 +298,26 @@ const Request& RestoreHold(Actor& actor, const Txn& txn, const Key& key, const P
   AddHolder(actor, resource, request);
   actor.Commit();
   return request;
+}
+
+void AdoptMirror(const GraphGuard& latched, const Request& request) {
+  const Resource& resource = latched[request.resource];
+  if (request.wait && !resource.contended.prev) {
+    for (const Request& hold : Holders(latched, resource)) MarkAsBlocker(latched, hold);
+    Contended(latched).Append(resource);
+    CountContended(latched, resource, 1);
+  }
+  DetachMirror(latched, request);
+  latched.Commit();
+}
+
+bool RenewToken(const GraphGuard& latched, const Request& hold) {
+  const Partition& partition = PartitionOf(latched.header(), latched[hold.resource]);
+  if (!HasTokens(latched, partition) || !MayGrantAsHome(latched)) return false;
+  ++partition.requests;
+  latched.Set(hold.token, ++partition.last_token);
+  latched.Commit();
+  return true;
 }
 
 const Resource* RemoveRequest(Actor& actor, const Request& request) {
@@ -332,6 +353,7 @@ const Resource* RemoveRequest(Actor& actor, const Request& request) {
 
 void GrantWaiters(const GraphGuard& latched, const Resource& resource) {
   if (latched.header().sites[resource.site % kMaxSites].state != SiteState::kUp) return;
+  if (FailsOver(latched, resource.site) && !MayGrantAsHome(latched)) return;
   if (const Mode mode = ModeInUse(latched, resource); IsPermit(mode))
     return GrantPermits(latched, resource, mode);
   Claims claims;

@@ -65,9 +65,16 @@ struct PastGrant {
   std::uint32_t count = 1;
   Token token = 0;
   std::int64_t since_us = 0;
+  Scope scope = Scope::kTransaction;
 };
-// Puts a named transaction's hold back in a file that nobody else uses yet, and checks no rule.
+// Puts back a hold that a named transaction had in an earlier file or at an earlier home, and
+// checks no rule.
 const Request& RestoreHold(Actor& actor, const Txn& txn, const Key& key, const PastGrant& grant);
+
+// Makes a mirror an ordinary request, at a site that this host is about to serve.
+void AdoptMirror(const GraphGuard& latched, const Request& request);
+// Gives a hold the next token, as if it had been granted now. Returns false where there is none.
+bool RenewToken(const GraphGuard& latched, const Request& hold);
 
 // Removes a hold or a wait whatever its count. Returns its resource where others still wait for
 // it, and the caller then owes them GrantWaiters().

@@ -264,6 +264,12 @@ struct TxnRemote {
   Flag has_news = false;
   // While a proxy waits here, its host knows of no other wait.
   Flag sole_wait = false;
+  // It keeps the prepared locks that etcd has for a host that is not known here.
+  Flag is_stand_in = false;
+  // One more than the restarts that it had when it began to prepare locks at failover sites.
+  std::uint32_t preparing_attempt = 0;
+  // The twophase::FailoverDigest() of the locks that etcd has for it.
+  std::uint64_t recorded_digest = 0;
 };
 
 struct Txn {

@@ -123,7 +123,9 @@ void SideFile::CheckNotDeleted() const {
 bool SideFile::HasLiveLeases() const {
   const auto old = ReadOldHeader(file_);
   if (!old || file_.Size() < kPagesOffset + kTailBytes) return false;
-  const auto is_kept = [](const Host& host) { return host.keep_until_ns > os::BootNs(); };
+  const auto is_kept = [](const Host& host) {
+    return std::max<std::int64_t>(host.keep_until_ns, host.lease_until_ns) > os::BootNs();
+  };
   if (old->lease_horizon_ns <= os::MonotonicNs() &&
       std::ranges::none_of(old->cluster.hosts, is_kept)) {
     return false;

@@ -1,5 +1,6 @@
 #include "twophase/prepared.h"
 
+#include "core/hash.h"
 #include "hosts/txn_names.h"
 #include "lock/asking.h"
 #include "lock/endings.h"
@@ -8,6 +9,7 @@
 #include "lock/sites.h"
 #include "os/failure_point.h"
 #include "table/blob.h"
+#include "table/mirrors.h"
 #include "table/txns.h"
 #include "twophase/in_doubt.h"
 #include "twophase/prepared_writes.h"
@@ -133,6 +135,15 @@ const Txn& ExpectPreparable(const GraphLatched& latched, std::string_view name) 
   return txn;
 }
 
+std::uint64_t FailoverDigest(const GraphLatched& latched, const Txn& txn) {
+  std::uint64_t digest = 0;
+  for (const Request& request : table::RequestsOf(latched, txn)) {
+    if (!table::FailsOver(latched, latched[request.resource].site)) continue;
+    digest = HashBytes(digest, Concat(request.id)) | 1U;
+  }
+  return digest;
+}
+
 void ResolvePrepared(Session& session, TxnId id, std::string_view name, Resolution resolution,
                      bool dealt_with_rows) {
   const PhaseChange change(session, session.interrupted());
@@ -164,8 +175,13 @@ void PrepareTxn(Session& session, std::string_view name, std::string_view note,
   const PreparedTxn copy = WithRoom(session, [&] {
     return UnderGraphLatch(session, [&](const GraphLatched& latched) {
       const Txn& txn = ExpectPreparable(latched, name);
+      const std::uint64_t digest = txn.remote.host == kThisHost ? FailoverDigest(latched, txn) : 0;
+      bool has_more = digest != 0 && digest != txn.remote.recorded_digest;
       for (const Request& hold : table::RequestsOf(session, txn)) {
-        if (!hold.mirror || hold.id <= prepared_elsewhere) continue;
+        has_more |=
+            hold.mirror && session[hold.mirror].host != kThisHost && hold.id > prepared_elsewhere;
+      }
+      if (has_more) {
         Fail(Cause::kInvalid, "transaction ", Quote(name), " took a lock while being prepared");
       }
       table::WriteBlob(latched, txn.two_phase.note, note);

@@ -20,6 +20,14 @@ namespace lockgraph::twophase {
 // Raises what PrepareTxn() would refuse it for.
 const Txn& ExpectPreparable(const GraphLatched& latched, std::string_view name);
 
+// Tells apart the sets of requests that it may have at failover sites, and is 0 for none.
+std::uint64_t FailoverDigest(const GraphLatched& latched, const Txn& txn);
+// Whether its locks at failover sites are on their way into etcd, or are there for a prepare that
+// may yet succeed.
+inline bool IsBeingRecorded(const Txn& txn) {
+  return txn.abort.cause == Cause::kNone && txn.remote.preparing_attempt == txn.rank.restarts + 1;
+}
+
 // Its holds and the note are on disk when this returns. Those at other hosts must have been
 // prepared there, which they were up to the request `prepared_elsewhere`. What `store_more` writes
 // reaches the disk with them.

@@ -130,7 +130,8 @@ PreparedTxn CopyPrepared(const table::GraphGuard& latched, const Txn& txn) {
       txn.remote.host};
   for (const Request& hold : table::RequestsOf(latched, txn)) {
     const Resource& resource = latched[hold.resource];
-    if (hosts::IsRemote(latched, resource.site)) continue;
+    if (hosts::IsRemote(latched, resource.site) || table::FailsOver(latched, resource.site))
+      continue;
     copy.holds.push_back({resource.site,
                           std::string(resource.name()),
                           {hold.mode(), hold.count, hold.token, hold.since_us}});

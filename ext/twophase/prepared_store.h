@@ -35,7 +35,7 @@ struct PreparedTxn {
   SiteId home = kNoSite;
   std::int64_t since_us = 0;
   HostId host = kThisHost;
-  // Those at other hosts are stored there.
+  // Those at other hosts are stored there, and those at failover sites in etcd.
   std::vector<Hold> holds;
 };
 

@@ -15,7 +15,10 @@ namespace {
 std::string_view SiteArgument(Call& call) { return call.Name(0, kMaxLabelBytes); }
 
 void LockAddSite(Call& call) {
-  call.Return(space::AddSite(call.session(), SiteArgument(call)) ? 1 : 0);
+  const auto kind = call.Bytes(1);
+  if (kind && !SameWord(*kind, "failover")) call.Refuse(1, "must be 'failover', or be left out");
+  const auto add = kind ? space::AddFailoverSite : space::AddSite;
+  call.Return(add(call.session(), SiteArgument(call)) ? 1 : 0);
 }
 
 void LockRemoveSite(Call& call) {
@@ -51,9 +54,11 @@ std::unique_ptr<Rows> ReadSites(const Scan& scan) {
   UnderGraphLatch(session, [&](const GraphLatched& /*latched*/) {
     for (SiteId id = 0; id < kMaxSites; ++id) {
       if (!lock::IsNamedSite(SiteAt(session, id))) continue;
+      const table::Site& site = SiteAt(session, id);
+      const bool has_home = site.host != kThisHost || !hosts::IsRemote(session, id);
       rows.push_back({std::string(SiteName(session, id)),
                       hosts::IsAvailable(session, id) ? "up" : "down",
-                      hosts::NameOfHost(session, SiteAt(session, id).host)});
+                      has_home ? Cell(hosts::NameOfHost(session, site.host)) : Cell()});
     }
   });
   return RowsOf(std::move(rows));
@@ -71,7 +76,7 @@ std::unique_ptr<Rows> ReadHostRows(const Scan& scan) {
 }
 
 constexpr auto kSiteFunctions = std::to_array<Function>({
-    {"lock_add_site(site)", 1, LockAddSite},
+    {"lock_add_site(site, kind)", 1, LockAddSite},
     {"lock_remove_site(site)", 1, LockRemoveSite},
     {"lock_stop_site(site)", 1, SetSiteState<false>},
     {"lock_start_site(site)", 1, SetSiteState<true>},

@@ -227,8 +227,9 @@ class OtherHost {
          wire::Regroup{kFirst, ours[1]}, wire::Regroup{kSecond, ours[0]},
          wire::AbortNotice{txn_, Cause::kWounded, "why", {request_}}, wire::Keeping{txn_},
          wire::Fate{kFirst, true}, wire::Search{static_cast<Method>(input.Below(3))},
-         wire::Question{1, static_cast<wire::Topic>(input.Below(9)), kFirst, 1, "A", "x"},
-         wire::Reply{1}, wire::EdgeReport{"q", "p", "B", true, 1, 1, 0, false, 1, 1, 1}}));
+         wire::Question{1, static_cast<wire::Topic>(input.Below(12)), kFirst, 1, "A", "x"},
+         wire::Reclaim{"A", 1, 1}, wire::Reply{1},
+         wire::EdgeReport{"q", "p", "B", true, 1, 1, 0, false, 1, 1, 1}}));
   }
 
   host::ScratchDatabase database_;

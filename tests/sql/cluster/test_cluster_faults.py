@@ -1,4 +1,5 @@
-"""The bank on three hosts and three NATS servers, while everything that can fail does.
+"""The bank on three hosts and three NATS servers, while everything that can fail does. With
+failover, each host also has a member of etcd.
 
 The seed fixes the scheme, the faults and the transfers, though not how they interleave.
 """
@@ -13,17 +14,20 @@ import pytest
 from cluster_history import Hold, read_history, violations
 from cluster_kit import NATS_SERVER, Daemon
 from cluster_teller import LEDGER
-from harness import HERE, environment_without_sanitizer, seeds, wait_until
+from etcd_kit import EtcdMembers, add_failover_site
+from harness import EXHAUSTIVE, HERE, environment_without_sanitizer, seeds, wait_until
 from network import Network
 
 SCHEMES = ["edge-chasing", "centralized", "path-pushing", "wait-die", "wound-wait"]
-LEASE_S = 0.5
 TELLERS_ON_HOST = 2
 NO_SERVER = 69
 
 
 class Bank:
     """Each fault is a context manager that takes a host's number, and mends it on the way out."""
+
+    lease_s = 0.5
+    sites = "ABC"
 
     def __init__(self, cluster, seed):
         self.cluster, self.folder, self.seed = cluster, cluster.folder, seed
@@ -32,14 +36,23 @@ class Bank:
         for server in self.servers:
             server.wait_for("Server is ready")
         urls = ",".join(f"nats://{address}:4222" for address in self.network.addresses)
-        self.hosts = [cluster.add(name, "--lease-ms", round(1000 * LEASE_S), url=urls, prefix=way)
+        options = ["--lease-ms", round(1000 * self.lease_s), *self.start_more_servers()]
+        self.hosts = [cluster.add(name, *options, url=urls, prefix=way)
                       for name, way in zip("abc", self.network.prefixes)]
         cluster.configure(deadlock=SCHEMES[seed % len(SCHEMES)])
         cluster.wait_until_joined()
+        self.add_more_sites()
         (self.folder / "ledger").write_bytes(bytes(LEDGER.size))
         self.hired = 0
         self.paused = None
         self.tellers = [[self.hire(host) for _ in range(TELLERS_ON_HOST)] for host in self.hosts]
+
+    def start_more_servers(self):
+        """Returns the agents' options for them."""
+        return []
+
+    def add_more_sites(self):
+        pass
 
     def start_server(self, index):
         addresses = self.network.addresses
@@ -51,13 +64,25 @@ class Bank:
             config.with_suffix(".log"), [*self.network.prefixes[index], NATS_SERVER, "-c", config],
             environment_without_sanitizer()))
 
-    def hire(self, host):
+    def hire(self, host, job="run()"):
         self.hired += 1
         teller = host.space.process()
         teller.start_python(
             f"import sys; sys.path.append({str(HERE)!r}); from cluster_teller import Teller\n"
-            f"Teller(db, {str(self.folder)!r}, '{self.seed}-{self.hired}', {LEASE_S}).run()")
+            f"Teller(db, {str(self.folder)!r}, '{self.seed}-{self.hired}', {self.lease_s}, "
+            f"{self.sites!r}).{job}")
         return teller
+
+    def squat(self, host, account):
+        """So that the next fault is sure to find a holder there, which others wait for."""
+        self.hire(host, f"squat({account})")
+        history = self.folder / f"{self.seed}-{self.hired}.history"
+        wait_until(lambda: self.supervise() or history.exists() and history.read_text())
+
+    def cut_off_a_holder(self):
+        self.squat(self.hosts[0], 1)
+        with self.agent_killed(0):
+            self.work_for(2 * self.lease_s)
 
     def supervise(self):
         """Does the work of systemd and of an operator."""
@@ -101,7 +126,7 @@ class Bank:
     def agent_paused(self, index):
         self.paused = self.hosts[index]
         self.paused.agent.signal(signal.SIGSTOP)
-        self.work_for(LEASE_S)
+        self.work_for(self.lease_s)
         yield
         self.paused.agent.signal(signal.SIGCONT)
         self.paused = None
@@ -132,13 +157,18 @@ class Bank:
     def parted(self, index):
         return self.network.parted(index, (index + 1) % 3)
 
-    def suffer(self, chance):
-        """Every fault once, alone or in twos."""
+    def faults(self, chance):
         faults = [self.agent_killed, self.agent_stopped, self.agent_paused, self.teller_killed,
                   self.server_killed, self.rebooted, self.unplugged, self.parted]
         chance.shuffle(faults)
+        return faults
+
+    def suffer(self, chance):
+        """Each fault once, alone or in twos."""
+        self.cut_off_a_holder()
+        faults = self.faults(chance)
         while faults:
-            self.work_for(chance.uniform(0.5, 2) * LEASE_S)
+            self.work_for(chance.uniform(0.5, 2) * self.lease_s)
             together = [faults.pop() for _ in range(min(chance.choice([1, 1, 2]), len(faults)))]
             # A port that is off the switch cannot be set apart.
             if {self.unplugged, self.parted} == set(together):
@@ -148,7 +178,7 @@ class Bank:
                     print(f"{time.monotonic():.3f} {fault.__name__} {self.hosts[index].name}")
                     self.expect_running(index)
                     mended.enter_context(fault(index))
-                self.work_for(chance.choice([0, 0.5, 1.5, 2.5]) * LEASE_S)
+                self.work_for(chance.choice([0, 0.5, 1.5, 2.5]) * self.lease_s)
 
     def settle(self):
         """A teller waits without a timeout, so a deadlock that stands keeps it from finishing."""
@@ -171,10 +201,58 @@ class Bank:
             assert host.agent.terminate() == 0
 
 
+class FailoverBank(Bank):
+    """Most accounts are at failover sites, and some transfers also need a site that is not."""
+
+    lease_s = 1
+    sites = "XYZXYA"
+
+    def start_more_servers(self):
+        self.etcd = EtcdMembers(self.cluster, self.network.addresses, self.network.prefixes)
+        return ["--etcd", self.etcd.url]
+
+    def add_more_sites(self):
+        for host, site in zip(self.hosts, "XYZ"):
+            add_failover_site(host, site)
+        for host in self.hosts:
+            wait_until(lambda: all(host.state_of(site) for site in "XYZ"))
+
+    @contextlib.contextmanager
+    def member_killed(self, index):
+        self.etcd.members[index].kill()
+        yield
+        self.etcd.members[index].start()
+
+    @contextlib.contextmanager
+    def member_paused(self, index):
+        self.etcd.members[index].signal(signal.SIGSTOP)
+        yield
+        self.etcd.members[index].signal(signal.SIGCONT)
+
+    def cut_off_a_holder(self):
+        """The home of X, until the others have taken over. Its own tellers go on asking."""
+        def serves_x(host):
+            sql = "SELECT host FROM lock_sites WHERE site = 'X' AND state = 'up'"
+            return host.db.column(sql) == [host.name]
+
+        [home] = wait_until(lambda: list(filter(serves_x, self.hosts)))
+        self.squat(home, 0)
+        with self.unplugged(self.hosts.index(home)):
+            wait_until(lambda: self.supervise() or any(
+                serves_x(host) for host in self.hosts if host is not home))
+            self.work_for(self.lease_s / 2)
+
+    def faults(self, chance):
+        faults = [*super().faults(chance), self.member_killed, self.member_paused]
+        return chance.sample(faults, len(faults) if EXHAUSTIVE else 0)
+
+
 @pytest.mark.parametrize("seed", seeds(0.25))
-def test_the_bank_survives(cluster, seed):
-    bank = Bank(cluster, seed)
+@pytest.mark.parametrize("kind", [Bank, FailoverBank])
+def test_the_bank_survives(cluster, kind, seed):
+    bank = kind(cluster, seed)
     bank.suffer(random.Random(seed))
+    assert violations(read_history(cluster.folder)[0], [0]) == []
     bank.settle()
     holds, endings = read_history(cluster.folder)
     print(f"{len(holds)} holds; transfers: {dict(endings)}")

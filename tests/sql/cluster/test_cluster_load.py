@@ -60,7 +60,7 @@ def test_an_agent_that_is_held_up_goes_on_renewing(cluster):
     assert b.db.call("lock_check", "n", token, "B") == 1
 
 
-@pytest.mark.parametrize("detector", first_of(DETECTORS, 2))
+@pytest.mark.parametrize("detector", first_of(DETECTORS))
 def test_a_place_in_a_long_queue_costs_no_more_messages_than_in_a_short_one(cluster, detector):
     a, b = hosts = cluster.start(deadlock=detector)
 

@@ -14,7 +14,6 @@ import sqlite3
 import struct
 import time
 
-SITES = "ABC"
 ACCOUNTS = 6
 LEDGER = struct.Struct(f"{ACCOUNTS}q")
 TRANSFERS_AFTER_CALM = 5
@@ -26,8 +25,8 @@ class Lost(Exception):
 
 
 class Teller:
-    def __init__(self, db, folder, name, lease_s):
-        self.db, self.name, self.lease_s = db, name, lease_s
+    def __init__(self, db, folder, name, lease_s, sites):
+        self.db, self.name, self.lease_s, self.sites = db, name, lease_s, sites
         self.chance = random.Random(name)
         self.calm_file = f"{folder}/calm"
         self.ledger = os.open(f"{folder}/ledger", os.O_RDWR)
@@ -52,7 +51,7 @@ class Teller:
 
     def lock(self, txn, account, mode):
         """Returns the balance."""
-        name, site = str(account), SITES[account % len(SITES)]
+        name, site = str(account), self.sites[account % len(self.sites)]
         asked = time.monotonic()
         if txn is None:
             token = self.call("lock_acquire", name, -1, mode, site)
@@ -123,6 +122,16 @@ class Teller:
         while self.outcome_of(self.call, "lock_release_all") != "done":
             pass
         return outcome == "done"
+
+    def squat(self, account):
+        """Keeps one account for as long as its checks pass, up to a few leases."""
+        while self.outcome_of(self.lock, None, account, "X") != "done":
+            time.sleep(0.01)
+        until = time.monotonic() + 4 * self.lease_s
+        while time.monotonic() < until and self.outcome_of(self.check, False) == "done":
+            time.sleep(0.01)
+        while self.outcome_of(self.call, "lock_release_all") != "done":
+            pass
 
     def run(self):
         """Ends a few transfers after the faults have, unless it is left waiting."""
