@@ -54,9 +54,10 @@ bool IsRule(std::string_view cell) {
 
 std::string IdOf(std::string_view cell) {
   constexpr auto kNobody = std::to_array<std::string_view>(
-      {"null", "(null)", "[null]", "<null>", "\\n", ".", "n/a", "#n/a", "nan"});
+      {"null", "(null)", "[null]", "<null>", "\\n", ".", "n/a", "#n/a"});
   cell = Strip(cell);
-  if (IsRule(cell) || ParseWord<int>(cell, kNobody)) return "";
+  // Nan is somebody.
+  if (IsRule(cell) || ParseWord<int>(cell, kNobody) || cell == "NaN" || cell == "nan") return "";
   for (const std::string_view zeros : {".0", ".00", ",00"}) {
     if (!cell.ends_with(zeros)) continue;
     const std::string_view whole = cell.substr(0, cell.size() - zeros.size());

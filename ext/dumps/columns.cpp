@@ -162,6 +162,27 @@ std::optional<Columns> ChoosePair(Header header, std::span<const Known> known) {
   return Describe(header, pairs[0].first.column, pairs[0].second.column);
 }
 
+// A server's list of sessions has numbers in many columns.
+void CheckSecondMayBlock(Header header) {
+  const auto has = [&](std::size_t column, std::initializer_list<std::string_view> parts) {
+    const std::string name = Squash(header[column]);
+    return std::ranges::any_of(
+        parts, [&](std::string_view part) { return name.find(part) != std::string::npos; });
+  };
+  const auto may_block = [&](std::size_t column) {
+    return has(column,
+               {"block", "lockedby", "heldby", "holder", "owner", "waitsfor", "waitingfor"});
+  };
+  if (may_block(1)) return;
+  for (std::size_t column = 2; column < header.size(); ++column) {
+    if (may_block(column))
+      FailAmbiguous(header, Concat(Quote(header[column]), " may be the blocker"));
+  }
+  if (has(1, {"serial", "requestid", "ecid", "second", "time", "duration", "port", "count"})) {
+    FailAmbiguous(header, Concat(Quote(header[1]), " is no blocker"));
+  }
+}
+
 }  // namespace
 
 std::optional<Columns> FindColumns(Header header, const Choice& choice) {
@@ -190,6 +211,7 @@ Columns FirstTwoColumns(Header header) {
                   "it lists locks, and not who blocks whom; export the server's view of waits, "
                   "such as pid and pg_blocking_pids(pid) from pg_stat_activity");
   }
+  if (header.size() > 2 && is_known(0) && !is_known(1)) CheckSecondMayBlock(header);
   for (const Known& each : known) {
     if (each.role == Role::kBare) {
       if (each.column != 1 || is_known(0) || header.size() == 2) continue;

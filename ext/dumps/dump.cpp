@@ -107,6 +107,7 @@ class DumpReader {
   void Add(const Row& row) {
     CheckWidth(row);
     Wait wait = WaitOf(row);
+    CheckNotContinued(row, wait);
     if (wait.blocker.name.empty()) return;
     if (wait.waiter.name.empty()) {
       if (!columns_.of_numbers || columns_.may_lack_waiter || MeansNobody(wait.blocker.name))
@@ -139,6 +140,18 @@ class DumpReader {
     }
     Fail(Cause::kInvalid, "line ", row.line, " has ", row.cells.size(), " cells and the header ",
          width, "; put quotes around cells that hold the separator, as psql --csv does");
+  }
+
+  // A line break inside a cell leaves a row without its later cells.
+  void CheckNotContinued(const Row& row, const Wait& wait) {
+    if (!columns_.of_numbers || row.cells.size() < 2) return;
+    if (follows_short_row_ && !IsInteger(wait.waiter.name) &&
+        std::ranges::any_of(row.cells,
+                            [](const std::string& cell) { return !IdOf(cell).empty(); })) {
+      Fail(Cause::kInvalid, "line ", row.line, " seems to go on from the one before; put quotes ",
+           "around cells that hold a line break, as psql --csv does");
+    }
+    follows_short_row_ = row.cells.size() <= std::max(columns_.waiter, columns_.blocker);
   }
 
   // The shell's .import only warns of these files, and makes a table without their waits.
@@ -286,6 +299,7 @@ class DumpReader {
   Columns columns_;
   bool by_position_ = false;
   bool ends_in_total_ = false;
+  bool follows_short_row_ = false;
   std::vector<Wait> waits_;
 };
 

@@ -81,8 +81,13 @@ class Aligned {
   bool operator()(Row& row) {
     if (rest_.empty()) return false;
     row = {.line = ++line_};
-    const std::string_view line = TakeLine(rest_);
+    std::string line(TakeLine(rest_));
     if (IsCountOfRows(line)) return true;
+    // In a box, a cell's line breaks are printed as they are.
+    while (barred_ && line.starts_with('|') && !Strip(line).ends_with('|') && !rest_.empty()) {
+      line += Concat(" ", TakeLine(rest_));
+      ++line_;
+    }
     row.cells = SplitAtBars(line);
     if (row.cells.size() != columns()) row.cells = Cut(line, row.cells.size() > 1);
     return true;

@@ -156,9 +156,9 @@ class ContendedAcquire {
   }
 
   void CountTimeout(const GraphLatched& latched) {
-    latched.Count(Stat::kTimeouts);
     // The write queue also waits in parts, and notes the timeout that fails a statement.
     if (lock_.scope == Scope::kFileLock) return;
+    latched.Count(Stat::kTimeouts);
     const std::int64_t waited_ns = timeout_ns_ + (os::MonotonicNs() - sleeper_.deadline_ns());
     NoteOwnWait(latched, EventKind::kTimeout, key_, lock_.mode, waited_ns, in_the_way_);
   }

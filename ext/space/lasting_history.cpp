@@ -41,6 +41,7 @@ void NoteFileLockWait(Session& session, EventKind kind, std::string_view name,
   const table::Key key(session.header(), kLocalSite, name);
   UnderGraphLatch(session, [&](const GraphLatched& latched) {
     latched.slot().statement.Assign(statement);
+    if (kind == EventKind::kTimeout) latched.Count(Stat::kTimeouts);
     NoteOwnWait(latched, kind, key, Mode::kX, waited_ns, if_nobody_holds_it);
   });
 }

@@ -49,6 +49,11 @@ void WriteQueue::Start(std::int64_t timeout_ns) {
   }
   // Both would be too late in the busy handler.
   connection_.session();
+  // That reads the schema, and so may have to wait.
+  if (files_.empty()) {
+    sqlite3_busy_timeout(connection_.db(), static_cast<int>(std::min<std::int64_t>(
+                                               timeout_ns / os::kMillisecondNs, INT_MAX)));
+  }
   connection_.transaction().enlistment().Prepare();
   timeout_ns_ = timeout_ns;
   busy_timeout_off_ = false;

@@ -40,9 +40,10 @@ bool AttachPrivate(sqlite3* db) {
   const std::string uri = Concat("file:/lockgraph-", reinterpret_cast<std::uintptr_t>(&made), "-",
                                  ++made, "?vfs=memdb");
   const store::Database maker = OpenReadyMade(uri, EncodingOf(db));
-  // With no key of its own, SQLCipher would give it the main database's.
-  const std::string sql =
-      Concat("ATTACH '", maker ? uri : ":memory:", "' AS ", kPrivateSchema, " KEY ''");
+  // With no key of its own, SQLCipher would give it the main database's. With locks, 3.40 would let
+  // the application's pragmas put it in WAL mode, which it cannot be opened in.
+  const std::string sql = Concat("ATTACH '", maker ? uri + "&nolock=1" : ":memory:", "' AS ",
+                                 kPrivateSchema, " KEY ''");
   const int status = sqlite3_exec(db, sql.c_str(), nullptr, nullptr, nullptr);
   if (status != SQLITE_OK && status != SQLITE_ERROR && status != SQLITE_AUTH) {
     store::FailSql(db, kCannotFollow);

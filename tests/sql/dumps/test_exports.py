@@ -178,6 +178,18 @@ def test_ids_that_may_be_one_mistyped_get_a_warning(tmp_path, typed):
     assert f"'T1' and '{typed}' count as two" in done.stderr and "red" not in done.stdout
 
 
+def test_a_query_of_several_lines_in_a_box(draw):
+    rule = "+-------------+---------------+--------------+"
+    lines = [rule, "| waiting_pid | waiting_query | blocking_pid |", rule,
+             "|          11 | UPDATE t", "SET a = 1 |           12 |",
+             "|          12 | UPDATE u      |           11 |", rule]
+    assert draw("\n".join(lines)) == {("11", "12"), ("12", "11")}
+
+
+def test_a_data_frames_nan_is_nobody_and_nan_is_somebody(draw):
+    assert draw("waiter,blocker\nNan,Bob\nBob,Nan\nAnn,NaN") == {("Nan", "Bob"), ("Bob", "Nan")}
+
+
 def test_grouped_digits(draw):
     assert draw('pid,blocked_by\n"1,001",{1002}\n"1,002","1,001"') == {
         ("1001", "1002"), ("1002", "1001")}
@@ -185,6 +197,8 @@ def test_grouped_digits(draw):
 
 @pytest.mark.parametrize("columns, rows, reason", [
     ("pid, usename, state", [(1, "app", "active")], "only one holds numbers"),
+    ("pid, wait_seconds, locked_by", [(1, 9, 2), (2, 8, 1)], "'locked_by' may be"),
+    ('sid, "serial#", username', [(1, 4411, "app")], "is no blocker"),
     ("pid, relation, granted", [(1, 2, "t")], "pg_blocking_pids"),
     ("datid, pid, backend_xmin", [(1, 2, 3)], "nothing goes with 'pid'"),
     ("at, who, blocker", [(1, 2, 3)], "nothing goes with 'blocker'"),
@@ -221,6 +235,7 @@ def test_columns_can_be_named(db, draw):
 @pytest.mark.parametrize("text, reason", [
     ("pid,blocked_by\n1,2".encode("utf-16"), "UTF-8"), ("", "two columns"),
     ("query,pid,blocked_by\nSELECT 1, 2,7,8", "line 2"), ('pid,blocked_by\n1,"2\n2,1', "line 2"),
+    ("pid|query|blocked_by\n1|UPDATE t\nSET a = 1\nWHERE b|{2}\n2|UPDATE u|{1}", "line 4"),
     ("-[ RECORD 1 ]--\npid | 1", "\\\\x"),
     ("session_id blocking_session_id\n---------- ---\n51 52", "line 3")])
 def test_a_file_that_cannot_be_read_is_refused(draw, text, reason):

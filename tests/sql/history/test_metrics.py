@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import sqlite3
 import subprocess
 import time
 
@@ -106,3 +107,15 @@ def test_each_alert_rule_fires_on_its_trouble_alone(space, tmp_path):
              for alert, (series, trouble) in troubles.items()]
     (tmp_path / "test.yml").write_text(json.dumps({"rule_files": ["rules.yml"], "tests": tests}))
     promtool("test", "rules", "test.yml", cwd=tmp_path)
+
+
+def test_a_statement_that_waits_in_parts_times_out_once(space, db):
+    db.script("PRAGMA journal_mode = WAL; CREATE TABLE t(x); SELECT lock_queue_writes(60)")
+    holder = space.connect()
+    holder.rows("BEGIN IMMEDIATE")
+    with pytest.raises(sqlite3.OperationalError, match="locked"):
+        db.rows("INSERT INTO t VALUES (1)")
+    assert scrape(space)["timeouts_total"] == 1
+    holder.script("COMMIT; SELECT lock_queue_writes(); BEGIN IMMEDIATE")
+    assert db.rows("PRAGMA wal_checkpoint(TRUNCATE)")[0][0] == 1
+    assert scrape(space)["timeouts_total"] == 2

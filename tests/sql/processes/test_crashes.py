@@ -20,7 +20,8 @@ OPENING_POINTS = ["open.laid_out", "tokens.reserved"]
 def points_without_a_test_of_their_own():
     """Every failure point in ext/ is either named by another test or reached by the work here."""
     sources = "".join(path.read_text() for path in (ROOT / "ext").rglob("*.*"))
-    tests = "".join(path.read_text() for path in HERE.parent.rglob("*.py") if path != Path(__file__))
+    others = set(HERE.parent.rglob("*.py")) - {Path(__file__)}
+    tests = "".join(path.read_text() for path in others)
     points = set(re.findall(r'FailurePoint\("([^"]+)"\)', sources))
     return sorted(point for point in points - set(OPENING_POINTS) if point not in tests)
 

@@ -2,11 +2,12 @@
 
 import contextlib
 import random
+import sqlite3
 import threading
 
 import pytest
 from harness import ProcessDied, connect, raises, scaled, seeds, wait_until
-from queue_kit import LOOP, locked, queued, wal_only, writers
+from queue_kit import LOOP, locked, queued, rollback_only, wal_only, writers
 
 
 def test_writers_go_in_arrival_order(space, db):
@@ -298,3 +299,16 @@ def test_memory_has_no_queue_and_a_shared_cache_is_refused(space):
     with contextlib.closing(connect(f"file:{space.path}?cache=shared", uri=True)) as shared:
         with raises("invalid", "without cache=shared"):
             shared.call("lock_queue_writes")
+
+
+@pytest.mark.skipif(sqlite3.sqlite_version_info > (3, 41), reason="the SELECT reads the schema")
+@rollback_only
+def test_joining_waits_for_a_file_that_is_locked(space, db, watcher):
+    newcomer = space.process()
+    newcomer.rows("PRAGMA busy_timeout = 0")
+    db.rows("BEGIN EXCLUSIVE")
+    joined = watcher.value("SELECT count(*) FROM lock_transactions")
+    newcomer.start("SELECT lock_queue_writes(30000)")
+    wait_until(lambda: watcher.value("SELECT count(*) FROM lock_transactions") > joined)
+    db.rows("COMMIT")
+    assert newcomer.finish() == [(1,)]

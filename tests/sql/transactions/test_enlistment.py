@@ -102,3 +102,14 @@ def test_where_nothing_may_be_written_only_transaction_scope_is_refused(db):
     with raises("io", "cannot follow the SQL transaction", "not authorized"):
         db.call("lock_acquire_xact", "a")
     assert db.call("lock_acquire", "a") > 0
+
+
+def test_pragmas_for_all_databases_leave_it_working(space):
+    db = space.connect()
+    db.executescript("""CREATE TABLE t(x); SELECT lock_queue_writes(100);
+        PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA locking_mode = NORMAL;
+        BEGIN IMMEDIATE; COMMIT;
+        BEGIN; SELECT lock_acquire('a'); INSERT INTO t VALUES (1); SELECT lock_kill(lock_self())""")
+    with raises("killed"):
+        db.rows("COMMIT")
+    assert db.rows("SELECT * FROM t") == []
