@@ -155,15 +155,16 @@ def test_a_shell_suspends_resumes_and_interrupts_the_command(space, db):
               "while read line; do echo got-$line </dev/tty >/dev/tty; done")
     command = shlex.join(map(str, [PROGRAM, "run", space.path, "a", "--", "sh", "-c", script]))
     shell = subprocess.Popen(
-        [*DIE_WITH_PARENT, "setsid", "--ctty", "env", "PS1=ready>", "dash", "-i"],
-        stdin=terminal, stdout=terminal, stderr=terminal)
+        [*DIE_WITH_PARENT, "setsid", "--ctty", "env", "--default-signal", "PS1=ready>", "dash",
+         "-i"], stdin=terminal, stdout=terminal, stderr=terminal)
     try:
         type_and_expect("", "ready>")
         type_and_expect(f"{command} 2>{space.path}.log\none\n", "got-one")
         type_and_expect("\x1a", "ready>")
         assert db.call("lock_try", "a") == 0
         type_and_expect("fg\ntwo\n", "got-two")
-        type_and_expect("\x03", "ready>")
+        # The line wakes a `read` that began just after the signal came.
+        type_and_expect("\x03\n", "ready>")
         type_and_expect("echo status $?\n", "status 0")
         child = space.path.with_suffix(".db.log").read_text().split()[1]
         assert not os.path.exists(f"/proc/{child}")
