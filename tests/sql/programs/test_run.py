@@ -6,6 +6,7 @@ import select
 import shlex
 import signal
 import subprocess
+from pathlib import Path
 import sys
 
 import pytest
@@ -151,7 +152,7 @@ def test_a_shell_suspends_resumes_and_interrupts_the_command(space, db):
         seen = seen.partition(wanted.encode())[2]
 
     # The background child ignores INT, and the command answers it with a plain exit.
-    script = ("trap 'exit 0' INT; sleep 600 & echo child $! >&2; "
+    script = ("trap 'exit 0' INT; sleep 600 & echo $$ $! >&2; "
               "while read line; do echo got-$line </dev/tty >/dev/tty; done")
     command = shlex.join(map(str, [PROGRAM, "run", space.path, "a", "--", "sh", "-c", script]))
     shell = subprocess.Popen(
@@ -161,12 +162,14 @@ def test_a_shell_suspends_resumes_and_interrupts_the_command(space, db):
         type_and_expect("", "ready>")
         type_and_expect(f"{command} 2>{space.path}.log\none\n", "got-one")
         type_and_expect("\x1a", "ready>")
+        parent, child = space.path.with_suffix(".db.log").read_text().split()
+        # Until it has stopped, its `read` can still take a key.
+        wait_until(lambda: ") T " in Path(f"/proc/{parent}/stat").read_text())
         assert db.call("lock_try", "a") == 0
         type_and_expect("fg\ntwo\n", "got-two")
         # The line wakes a `read` that began just after the signal came.
         type_and_expect("\x03\n", "ready>")
         type_and_expect("echo status $?\n", "status 0")
-        child = space.path.with_suffix(".db.log").read_text().split()[1]
         assert not os.path.exists(f"/proc/{child}")
         assert db.call("lock_try", "a") > 0
     finally:
