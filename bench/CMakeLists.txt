@@ -30,4 +30,4 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp page/*.cpp)
 add_executable(lockgraph-bench ${sources})
 target_compile_definitions(lockgraph-bench PRIVATE LOCKGRAPH_VERSION="${PROJECT_VERSION}")
 target_link_libraries(lockgraph-bench PRIVATE bench_workloads CLI11::CLI11 CURL::libcurl
-  nlohmann_json::nlohmann_json ${NATS_LIBRARY})
+  nlohmann_json::nlohmann_json ${NATS_LIBRARY} ${MOSQUITTO_LIBRARY})

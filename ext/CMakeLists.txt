@@ -49,6 +49,13 @@ add_library(lockgraph_sqlite STATIC sqlite/entry.cpp)
 target_link_libraries(lockgraph_sqlite PUBLIC
   lockgraph_sqlite_functions lockgraph_sqlite_tables lockgraph_sqlite_switches)
 
+# Only the lockgraph program has the bridge.
+if(LOCKGRAPH_CLI OR LOCKGRAPH_BENCH OR LOCKGRAPH_TESTS)
+  find_library(MOSQUITTO_LIBRARY mosquitto REQUIRED)
+  lockgraph_layer(bridge sqlite/switches)
+  target_link_libraries(lockgraph_bridge PUBLIC ${MOSQUITTO_LIBRARY})
+endif()
+
 # space/ defines the hooks that lock/ calls, so the linker has to come back for them.
 target_link_libraries(lockgraph_lock INTERFACE $<LINK_ONLY:lockgraph_space>)
 set_target_properties(lockgraph_lock PROPERTIES LINK_INTERFACE_MULTIPLICITY 3)

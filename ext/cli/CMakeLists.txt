@@ -9,6 +9,7 @@ set_target_properties(lockgraph-cli PROPERTIES OUTPUT_NAME lockgraph)
 target_include_directories(lockgraph-cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(lockgraph-cli PRIVATE LOCKGRAPH_VERSION="${PROJECT_VERSION}")
 target_link_libraries(lockgraph-cli PRIVATE
-  lockgraph_sqlite lockgraph_cluster SQLite::SQLite3 CLI11::CLI11 CURL::libcurl ${NATS_LIBRARY})
+  lockgraph_sqlite lockgraph_bridge lockgraph_cluster SQLite::SQLite3 CLI11::CLI11 CURL::libcurl
+  ${NATS_LIBRARY})
 # The other files see SQLite's functions as the macros of sqlite3ext.h.
 set_source_files_properties(embedded.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

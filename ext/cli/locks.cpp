@@ -5,6 +5,7 @@
 
 #include "embedded.h"
 #include "space/open.h"
+#include "store/raised.h"
 #include "subcommand.h"
 
 namespace lockgraph::cli {
@@ -44,13 +45,7 @@ SqlLocks::SqlLocks(const std::string& database) : db_(OpenWithExtension()) {
 
 std::string SqlLocks::FirstValue(store::Statement& statement) {
   if (sqlite3_step(statement.get()) == SQLITE_ROW) return std::string(statement.Bytes(0));
-  const std::string_view message = sqlite3_errmsg(db_.get());
-  for (int number = 1; number <= static_cast<int>(Cause::kInterrupted); ++number) {
-    const auto cause = static_cast<Cause>(number);
-    const std::string start = Error(cause, "").what();
-    if (message.starts_with(start)) Fail(cause, message.substr(start.size()));
-  }
-  store::FailSql(db_.get(), "cannot query the locks");
+  store::FailAsRaised(db_.get(), "cannot query the locks");
 }
 
 }  // namespace lockgraph::cli

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "locks.h"
+#include "os/clock.h"
 #include "os/files.h"
 #include "sqlite/binding/json.h"
 #include "subcommand.h"
@@ -25,6 +26,7 @@ constexpr auto kSubcommands = std::to_array<Subcommand>({
     {"metrics", "Print counters and gauges for Prometheus", DeclareMetrics},
     {"kill", "Abort a transaction and free its locks", DeclareKill},
     {"serve", "Join this database's locks to those of other hosts, over NATS", DeclareServe},
+    {"bridge", "Drive the switch table's devices, over MQTT", DeclareBridge},
 });
 
 constexpr const char* kExitStatuses = R"(Exit status:
@@ -97,6 +99,14 @@ int Report(const Error& error, bool json) {
                                 : error.what();
   std::fprintf(stderr, "%s\n", text.c_str());
   return StatusOf(error);
+}
+
+void LogEvent(std::string_view event, bool json) {
+  const std::string at = sqlite::FormatTime(os::WallUs());
+  const std::string line =
+      json ? sqlite::JsonObject({{"at", at}, {"event", std::string(event)}}).text
+           : Concat(at, " ", event);
+  std::fprintf(stderr, "%s\n", line.c_str());
 }
 
 void Print(std::string_view text) {

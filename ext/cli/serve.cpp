@@ -35,14 +35,6 @@ void AskToStop(int /*signal*/) {
 }
 bool IsStopOverdue() { return stop_by_ns != 0 && os::MonotonicNs() > stop_by_ns; }
 
-void LogEvent(std::string_view event, bool json) {
-  const std::string at = sqlite::FormatTime(os::WallUs());
-  const std::string line =
-      json ? sqlite::JsonObject({{"at", at}, {"event", std::string(event)}}).text
-           : Concat(at, " ", event);
-  std::fprintf(stderr, "%s\n", line.c_str());
-}
-
 void CheckClusterName(std::string_view flag, std::string_view name) {
   if (name.empty() || name.size() > kMaxHostBytes) {
     Fail(Cause::kInvalid, flag, " must have 1 to ", kMaxHostBytes, " bytes");

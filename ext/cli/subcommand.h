@@ -37,6 +37,8 @@ int Report(const Error& error, bool json);
 
 // Writes to standard output at once. Raises `io` where it cannot.
 void Print(std::string_view text);
+// A line on standard error, with the time.
+void LogEvent(std::string_view event, bool json);
 
 // A file for each. It adds its arguments to the parser, which has DATABASE and --json already.
 Handler DeclareRun(CLI::App& parser);
@@ -46,5 +48,6 @@ Handler DeclareHistory(CLI::App& parser);
 Handler DeclareMetrics(CLI::App& parser);
 Handler DeclareKill(CLI::App& parser);
 Handler DeclareServe(CLI::App& parser);
+Handler DeclareBridge(CLI::App& parser);
 
 }  // namespace lockgraph::cli

@@ -139,7 +139,11 @@ void Absorb(Device& device, Mask channels, Mask mask, Mask explained, Seq seq) {
   const Mask pressed =
       changed & ~explained & ~device.momentary & ~(device.stale & Intended(device));
   Record(device, channels, mask);
-  if (!device.offline) device.stale &= ~channels;
+  // Until an intent's own command is answered, a forgotten one may still show its effect. An
+  // interlocked channel is believed at once, as doubt about it would stop its partner.
+  Mask unsettled = Intended(device) & ~carried;
+  for (const Command& command : device.commands) unsettled |= command.awaited & Intended(device);
+  if (!device.offline) device.stale &= ~channels | (unsettled & ~Interlocked(device));
   device.expired &= ~changed;
   YieldToPresses(device, pressed, mask);
   ConfirmIntents(device,

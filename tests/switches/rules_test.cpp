@@ -155,6 +155,17 @@ TEST_F(Rules, AMotorThatIsOnlyRememberedAsRunningIsNotStartedByALampsCommand) {
   EXPECT_EQ(Sent(), 0b100U);
 }
 
+TEST_F(Rules, ACommandThatWasForgottenOnComingOnlineIsNoPress) {
+  Turn(1, true);
+  Sent();
+  Turn(1, false);
+  SetOnline(hall_, true);
+  Hear(0);
+  EXPECT_EQ(Sent(), 0U);
+  Hear(0b1);
+  EXPECT_EQ(Desired(hall_), 0U);
+}
+
 TEST_F(Rules, WhatLooksLikeALateEchoNeverRestartsAMotor) {
   SetInterlocks(hall_, {0b11});
   Turn(3, true);

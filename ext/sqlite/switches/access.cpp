@@ -8,6 +8,7 @@
 #include "os/futex.h"
 #include "sqlite/queue/write_lock.h"
 #include "sqlite/transaction/transaction.h"
+#include "switches/bell.h"
 #include "switches/rules.h"
 
 namespace lockgraph::sqlite {
@@ -23,7 +24,6 @@ constexpr std::int64_t kShortestPollNs = 100 * os::kMicrosecondNs;
 constexpr std::int64_t kLongestBusyPollNs = 5 * os::kMillisecondNs;
 // A sender looks this often though no futex wakeups, as a setter may die between commit and ring.
 constexpr std::int64_t kLongestSenderNapNs = 100 * os::kMillisecondNs;
-constexpr std::uint32_t kListening = 1;
 
 // Waits out a lock of SQLite's that is held with no turn: by a reader, or by a writer that does
 // not queue.
@@ -168,14 +168,8 @@ void ReadSwitches(Connection& connection, const std::function<void(const SwitchT
 void WriteSwitches(Connection& connection, Writes writes,
                    const std::function<void(SwitchTables&)>& body) {
   // Found first, so that no error follows a commit.
-  std::atomic<std::uint32_t>& futex =
-      connection.session(connection.timeout_ns).header().switch_futex;
-  if (!WriteInTurn(connection, writes, body)) return;
-  // Adding 1 clears the listening bit and counts the ring.
-  std::uint32_t heard = futex.load();
-  if ((heard & kListening) != 0 && futex.compare_exchange_strong(heard, heard + 1)) {
-    os::FutexWake(futex);
-  }
+  switches::Bell& bell = connection.session(connection.timeout_ns).header().switch_futex;
+  if (WriteInTurn(connection, writes, body)) switches::Ring(bell);
 }
 
 SwitchListener::SwitchListener(Connection& connection, std::int64_t timeout_ns)
@@ -184,7 +178,7 @@ SwitchListener::SwitchListener(Connection& connection, std::int64_t timeout_ns)
       tick_ns_(kLongestSenderNapNs) {}
 
 void SwitchListener::Listen() {
-  heard_ = connection_.session().header().switch_futex.fetch_or(kListening) | kListening;
+  heard_ = switches::Listen(connection_.session().header().switch_futex);
 }
 
 bool SwitchListener::Nap(std::optional<std::int64_t> due_us) {

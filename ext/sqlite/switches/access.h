@@ -14,6 +14,12 @@ namespace lockgraph::sqlite {
 // Intents outlive a reboot, so they go by the time of day.
 std::int64_t SwitchClockUs();
 
+// Whether a call was refused for what it asked, as opposed to a failure of the database.
+inline bool IsRefusal(const Error& error) {
+  return error.cause() == Cause::kInvalid || error.cause() == Cause::kUnknownState ||
+         error.cause() == Cause::kInterlock;
+}
+
 // The tables, as a reader or the one writer has them.
 class SwitchTables {
  public:

@@ -89,12 +89,6 @@ bool IsBestEffort(Call& call) {
   return *mode == 1;
 }
 
-// As opposed to a failure of the database.
-bool IsRefusal(const Error& error) {
-  return error.cause() == Cause::kInvalid || error.cause() == Cause::kUnknownState ||
-         error.cause() == Cause::kInterlock;
-}
-
 void SwitchScene(Call& call) {
   if (call.IsNull(0)) call.Refuse(0, "must be a JSON object");
   const Scene scene = ReadScene(call.Bytes(0).value_or(""));

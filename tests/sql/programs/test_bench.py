@@ -166,6 +166,13 @@ def test_switches_ends_right_where_a_plain_cache_does_not(bench):
         (5, 5), (50, 5), (50, 50)]
 
 
+def test_bridge_times_each_way_to_a_lamp(bench):
+    report = bench.json("bridge --rounds 1 --seconds 0.02")
+    assert [row["request"] for row in report["bridge"] if row["p50_us"] > 0] == [
+        "no bridge", "from SQL", "from a hub"]
+    assert [row["goal"] for row in report["bridge_goals"]] == ["at most 1"] * 2
+
+
 def test_a_server_that_fails_is_reported_with_its_output(bench, tmp_path):
     server = tmp_path / "redis-server"
     server.write_text("#!/bin/sh\necho out of order\nexit 3\n")
