@@ -262,6 +262,11 @@ void Nats::CheckOpen() const {
        natsStatus_GetText(natsConnection_GetLastError(client_->connection, &text)));
 }
 
+bool Nats::IsConnected() const {
+  return client_->Watched([&] { return natsConnection_Status(client_->connection); }) ==
+         NATS_CONN_STATUS_CONNECTED;
+}
+
 std::size_t Nats::MaxPacketBytes() const {
   return static_cast<std::size_t>(
       client_->Watched([&] { return natsConnection_GetMaxPayload(client_->connection); }));

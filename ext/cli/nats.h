@@ -43,6 +43,7 @@ class Nats {
   // With no host, to all of them.
   void Send(std::optional<std::string_view> host, std::string_view packet);
   void SendRenewal(std::string_view host, std::string_view packet);
+  [[nodiscard]] bool IsConnected() const;
   [[nodiscard]] std::size_t MaxPacketBytes() const;
   // Raises `site_down` where the client has given up for good, or has been denied a subject.
   void CheckOpen() const;

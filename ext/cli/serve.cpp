@@ -74,11 +74,12 @@ int Serve(const Invocation& invocation, const ServeOptions& options) {
   std::unique_lock guard(turn);
   {
     const std::lock_guard other(renewals_turn);
-    agent.emplace(*session, options.nats.host, options.lease_ms * os::kMillisecondNs,
-                  cluster::Transport{
-                      [&](auto host, auto packet) { nats.Send(host, packet); },
-                      [&] { return nats.MaxPacketBytes(); }, log,
-                      [&](auto host, auto packet) { nats.SendRenewal(host, packet); }, transact});
+    agent.emplace(
+        *session, options.nats.host, options.lease_ms * os::kMillisecondNs,
+        cluster::Transport{[&](auto host, auto packet) { nats.Send(host, packet); },
+                           [&] { return nats.MaxPacketBytes(); }, log,
+                           [&](auto host, auto packet) { nats.SendRenewal(host, packet); },
+                           transact, [&] { return nats.IsConnected(); }});
   }
   std::optional<Repeater> renewer(std::in_place, agent->renewal_tick_ns(), [&] { agent->Renew(); });
   std::jthread member([&](const std::stop_token& stop) { agent->KeepMembership(stop); });

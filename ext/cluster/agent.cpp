@@ -50,9 +50,11 @@ Agent::Agent(Session& session, const std::string& host, std::int64_t lease_ns, T
   const auto wake = [&wakeups = session.slot().futex.wakeups] {
     if (wakeups.fetch_add(2) % 2 != 0) os::FutexWake(wakeups);
   };
-  failover_.emplace(session, failover::Membership::Hooks{transport_.transact,
-                                                         [this] { return renewals_.IsStuck(); },
-                                                         wake, transport_.log});
+  failover_.emplace(
+      session,
+      failover::Membership::Hooks{
+          transport_.transact, [this] { return renewals_.IsStuck() || failover_->KeepsFailing(); },
+          wake, transport_.log});
 }
 
 Agent::~Agent() { session_.attachment.reset(); }
@@ -75,6 +77,7 @@ void Agent::Surviving(Body&& body) {
     body();
   } catch (const std::exception& error) {
     transport_.log(Printable(error.what()));
+    if (failover_) failover_->NoteFailure();
     for (auto& [id, known] : known_) Unlink(known, "an error");
   }
 }
@@ -267,7 +270,7 @@ void Agent::FollowEtcd() {
     if (known.link) links[id] = known.link.get();
   }
   if (!failover_) return FollowFailoverSites(session_, links);
-  failover_->Work(links);
+  failover_->Work(links, transport_.is_connected());
   objection_ = failover_->clash();
 }
 

@@ -29,6 +29,8 @@ struct Transport {
   std::function<void(std::string_view host, std::string_view packet)> send_renewal;
   // Empty without etcd. Called only from KeepMembership().
   failover::Transact transact;
+  // Needed with etcd: whether packets can be sent just now.
+  std::function<bool()> is_connected;
 };
 
 class Agent {

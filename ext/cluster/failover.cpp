@@ -33,8 +33,19 @@ Failover::Failover(Session& session, failover::Membership::Hooks hooks)
       membership_(HostAt(session, kThisHost), host_, lease_ns_, std::move(hooks)) {}
 
 void Failover::NoteHello(const std::string& host) {
-  if (const auto found = heard_ns_.find(host); found != heard_ns_.end())
-    found->second = os::MonotonicNs();
+  if (const auto found = heard_.find(host); found != heard_.end())
+    found->second.hello_ns = os::MonotonicNs();
+}
+
+void Failover::NoteFailure() {
+  if (failing_since_ns_ == 0) failing_since_ns_ = os::MonotonicNs();
+  // So that the others get its sites, and it does not win them back at once.
+  may_join_ns_ = os::DeadlineAfter(2 * lease_ns_);
+}
+
+bool Failover::KeepsFailing() const {
+  const std::int64_t since_ns = failing_since_ns_;
+  return since_ns != 0 && os::MonotonicNs() - since_ns > lease_ns_ / 2;
 }
 
 bool Failover::IsHome(const std::string& site) const {
@@ -42,9 +53,11 @@ bool Failover::IsHome(const std::string& site) const {
   return member_as_ != 0 && found != view_->sites.end() && found->second.membership == member_as_;
 }
 
-void Failover::Work(const Links& links) {
-  const auto before = std::exchange(view_, membership_.view());
-  if (!view_) return;
+void Failover::Work(const Links& links, bool is_connected) {
+  // After a failure, the last view may have been followed only in part.
+  const auto before = failing_since_ns_ == 0 ? view_ : nullptr;
+  view_ = membership_.view();
+  if (!view_) return void(failing_since_ns_ = 0);
   if (view_ != before) LearnSites(links);
   UnderGraphLatch(session_, [&](const GraphLatched& latched) {
     remote::ExpireRemoteLeases(latched);
@@ -66,7 +79,8 @@ void Failover::Work(const Links& links) {
     }
   }
   AnswerQuestions();
-  Wish(links);
+  Wish(links, is_connected);
+  failing_since_ns_ = 0;
 }
 
 void Failover::LearnSites(const Links& links) {
@@ -184,6 +198,7 @@ void Failover::TakeUpReclaims(SiteId site, const std::vector<Link*>& reclaimers,
       deadlock::RecheckEveryWait(latched);
       return false;
     }
+    failover::DropOwnOldHolds(latched, *view_, site);
     failover::PreparedKeeper::Due due;
     prepared_.Follow(latched, *view_, site, due);
     for (const auto& [host, txn] : due.to_watch) {
@@ -197,16 +212,20 @@ void Failover::TakeUpReclaims(SiteId site, const std::vector<Link*>& reclaimers,
   for (const auto& [link, ask] : waits) link->home.On(ask);
 }
 
-void Failover::Wish(const Links& links) {
+void Failover::Wish(const Links& links, bool is_connected) {
   const std::int64_t now_ns = os::MonotonicNs();
-  failover::Wishes wishes = {.may_join = !remote::IsMember(session_) && !clash_};
-  std::erase_if(heard_ns_, [&](const auto& each) { return !view_->members.contains(each.first); });
+  failover::Wishes wishes = {.may_join = is_connected && now_ns >= may_join_ns_ &&
+                                         !remote::IsMember(session_) && !clash_};
+  std::erase_if(heard_, [&](const auto& each) { return !view_->members.contains(each.first); });
   for (const auto& [host, member] : view_->members) {
     if (host == host_) continue;
     const HostId id = hosts::FindHost(session_, host);
     const bool is_linked = Find(links, id) != nullptr && hosts::HasLease(session_, id);
-    const std::int64_t heard_ns = heard_ns_.try_emplace(host, now_ns).first->second;
-    if (!is_linked && now_ns - heard_ns > std::max(lease_ns_, member.lease_ns) / 4 * 3)
+    Heard& heard = heard_.try_emplace(host, Heard{now_ns, now_ns}).first->second;
+    if (is_linked) heard = {now_ns, now_ns};
+    // Hellos may pass one way only. A new channel can take a lease, for the last one's locks to go.
+    const std::int64_t lease_ns = std::max(lease_ns_, member.lease_ns);
+    if (now_ns - heard.hello_ns > lease_ns / 4 * 3 || now_ns - heard.linked_ns > 3 * lease_ns)
       wishes.unheard.insert(host);
     wishes.may_join &= is_linked;
   }

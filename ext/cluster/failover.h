@@ -5,6 +5,7 @@
 // A new home has a grace period. It grants nothing until every member has reclaimed what it has
 // there, or has ceased to be a member, and until its own tokens are above all earlier ones.
 
+#include <atomic>
 #include <functional>
 #include <list>
 #include <map>
@@ -36,7 +37,11 @@ class Failover {
   // Whether Work() has anything new to go by.
   [[nodiscard]] bool HasNews() const { return membership_.view() != view_; }
   // Call then, and on each tick.
-  void Work(const Links& links);
+  void Work(const Links& links, bool is_connected);
+  // An agent whose work keeps failing can serve nothing, so it must not stay a member.
+  void NoteFailure();
+  // For any thread.
+  [[nodiscard]] bool KeepsFailing() const;
 
   // Set where this host has a site of its own with the name of a failover site.
   [[nodiscard]] const std::optional<std::string>& clash() const { return clash_; }
@@ -48,6 +53,8 @@ class Failover {
     std::int64_t forget_ns = 0;
     // The view by which its writes were last made.
     std::shared_ptr<const failover::View> written_at;
+    // Of the records that are still on their way.
+    std::size_t bytes = 0;
   };
 
   void LearnSites(const Links& links);
@@ -58,7 +65,7 @@ class Failover {
   // The hosts whose Reclaim for the site's epoch is ready to be taken up.
   [[nodiscard]] std::vector<Link*> Reclaimers(const std::string& name, const Links& links) const;
   void TakeUpReclaims(SiteId site, const std::vector<Link*>& reclaimers, const Links& links);
-  void Wish(const Links& links);
+  void Wish(const Links& links, bool is_connected);
   [[nodiscard]] bool IsHome(const std::string& site) const;
 
   // failover_questions.cpp. Each gives the reply's number, or nothing while etcd has yet to agree.
@@ -81,7 +88,14 @@ class Failover {
   // For each site that is being taken over: its epoch, and the highest token of any host then.
   std::map<std::string, std::pair<failover::Revision, Token>> floors_;
   Token ceiling_ = 0;
-  std::map<std::string, std::int64_t> heard_ns_;
+  // When each member last said hello, and last had a channel with this host.
+  struct Heard {
+    std::int64_t hello_ns = 0;
+    std::int64_t linked_ns = 0;
+  };
+  std::map<std::string, Heard> heard_;
+  std::atomic<std::int64_t> failing_since_ns_ = 0;
+  std::int64_t may_join_ns_ = 0;
   std::list<Asked> asked_;
   std::optional<std::string> clash_;
 };

@@ -13,8 +13,8 @@ namespace lockgraph::cluster {
 namespace {
 
 constexpr std::size_t kMaxRecordBytes = std::size_t{256} << 10;
-// Each renewal reads them all.
-constexpr std::size_t kMaxRecords = 4096;
+// Each renewal reads them all, and must not take long.
+constexpr std::size_t kMaxPreparedBytes = std::size_t{1} << 20;
 
 }  // namespace
 
@@ -103,15 +103,20 @@ std::optional<std::int64_t> Failover::Record(Asked& asked) {
     latched.Set(txn->remote.recorded_digest, digest);
     latched.Commit();
     asked.written_at = view_;
+    asked.bytes = 0;
+    std::size_t taken = view_->prepared_bytes;
+    for (const Asked& other : asked_) taken += other.bytes;
     bool is_whole = true;
     for (const failover::PreparedLocks& record :
          failover::RecordsOf(latched, *txn, asked.question.text)) {
       const auto stored = view_->prepared.find(KeyOf(record));
       std::string bytes = Encode(record);
       if (stored != view_->prepared.end() && Encode(stored->second) == bytes) continue;
-      if (bytes.size() > kMaxRecordBytes || view_->prepared.size() >= kMaxRecords) {
-        Fail(Cause::kLimit, "at failover sites a cluster has at most ", kMaxRecords,
-             " prepared transactions, each with ", kMaxRecordBytes >> 10, " KB of names and note");
+      asked.bytes += KeyOf(record).size() + bytes.size();
+      if (bytes.size() > kMaxRecordBytes || taken + asked.bytes > kMaxPreparedBytes) {
+        Fail(Cause::kLimit, "at failover sites a prepared transaction has at most ",
+             kMaxRecordBytes >> 10, " KB of names and note, and all of them ",
+             kMaxPreparedBytes >> 10, " KB");
       }
       membership_.Write(KeyOf(record), std::move(bytes));
       is_whole = false;

@@ -173,6 +173,12 @@ void Membership::Join() {
   if (record_.membership != 0 || seen_->members.contains(host_)) return;
   const std::int64_t until_ns = os::BootNs() + lease_ns_;
   if (!Commit({{MemberKey(host_), 0}}, {{MemberKey(host_), Encode(Member{lease_ns_})}})) return;
+  {
+    // They were decided under an earlier one.
+    const std::lock_guard guard(mutex_);
+    writes_.clear();
+    conditional_writes_.clear();
+  }
   // In this order, or the membership would be taken for one that has ended.
   record_.lease_until_ns = lease_until_ns_ = until_ns;
   record_.membership = membership_ = seen_->MembershipOf(host_);

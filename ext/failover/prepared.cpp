@@ -24,6 +24,25 @@ const Txn* TxnOf(const GraphLatched& latched, const PreparedLocks& record) {
   return txn != nullptr && txn->rank.restarts == record.key.restarts ? txn : nullptr;
 }
 
+// A later grant that conflicts shows that the transaction had ended, and that its host failed
+// before it could delete the record.
+bool IsSuperseded(const GraphLatched& latched, const PreparedLocks& record, SiteId site) {
+  return std::ranges::any_of(record.holds, [&](const PreparedLocks::Hold& hold) {
+    const table::Key key(latched.header(), site, hold.name);
+    return !IsPermit(hold.mode) && table::Latched(latched, key.partition.latch, [&] {
+      const Resource* resource = FindResource(latched, key);
+      if (resource == nullptr) return false;
+      for (const Request& other : Holders(latched, *resource)) {
+        if (other.token > hold.token && latched[other.txn].id != record.txn &&
+            Conflicts(hold.mode, other.mode())) {
+          return true;
+        }
+      }
+      return false;
+    });
+  });
+}
+
 // Those that the transaction lacks.
 void RestoreHolds(const GraphLatched& latched, const Txn& txn, const PreparedLocks& record,
                   SiteId site) {
@@ -128,6 +147,21 @@ std::vector<std::string> OwnStaleRecords(const GraphLatched& latched, const View
   return keys;
 }
 
+void DropOwnOldHolds(const GraphLatched& latched, const View& view, SiteId site) {
+  std::set<TxnId> current;
+  for (const auto& [key, record] : view.prepared) {
+    if (IsOwn(latched, record) && view.MembershipOf(record.host) == record.membership &&
+        TxnOf(latched, record) != nullptr) {
+      current.insert(record.txn);
+    }
+  }
+  for (const Txn& txn : table::AllTxns(latched)) {
+    if (!IsPrepared(txn) || hosts::IsProxy(txn) || txn.remote.is_stand_in) continue;
+    if (current.contains(txn.id)) continue;
+    remote::DropRequestsAt(latched, txn, [site](SiteId at) { return at == site; });
+  }
+}
+
 void PreparedKeeper::Follow(const GraphLatched& latched, const View& view, SiteId site, Due& due) {
   std::erase_if(seen_, [&](const std::string& key) { return !view.prepared.contains(key); });
   for (const auto& [key, record] : view.prepared) {
@@ -141,6 +175,10 @@ void PreparedKeeper::Follow(const GraphLatched& latched, const View& view, SiteI
       }
       if (!is_orphan || txn->two_phase.phase == table::Phase::kInDoubt || IsOwn(latched, record))
         continue;
+    }
+    if (is_orphan && !seen_.contains(key) && IsSuperseded(latched, record, site)) {
+      due.to_delete.push_back(key);
+      continue;
     }
     const Txn* txn = TakeIn(latched, record, site, is_orphan);
     if (txn == nullptr) continue;

@@ -21,6 +21,11 @@ std::vector<PreparedLocks> RecordsOf(const GraphLatched& latched, const Txn& txn
 // The keys of this host's records whose transactions have ended, or failed to prepare.
 std::vector<std::string> OwnStaleRecords(const GraphLatched& latched, const View& view);
 
+// For a site that this host is about to serve. Its prepared transactions keep their holds in its
+// table when a membership ends, and those may have been resolved at another home since. The records
+// put back what still stands.
+void DropOwnOldHolds(const GraphLatched& latched, const View& view, SiteId site);
+
 // Keeps the table of a site's home in step with the records, through one membership.
 class PreparedKeeper {
  public:

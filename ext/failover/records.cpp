@@ -40,6 +40,7 @@ void AddRecord(View& view, const std::string& key, const StoredValue& value) {
     flat::Require(ceiling >= 0 && ceiling <= kMaxToken);
   } else if (key.starts_with(kPrepared)) {
     const PreparedLocks& locks = view.prepared[key] = Decode<PreparedLocks>(value);
+    view.prepared_bytes += key.size() + value.bytes.size();
     RequireName(locks.name, kMaxLabelBytes);
     RequireName(locks.host, kMaxHostBytes);
     flat::Require(locks.txn != 0 && locks.key.timestamp > 0);

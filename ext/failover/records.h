@@ -71,6 +71,7 @@ struct View {
   std::map<std::string, Token> ceilings;
   // By key.
   std::map<std::string, PreparedLocks> prepared;
+  std::size_t prepared_bytes = 0;
 
   // 0 for a host that is no member.
   [[nodiscard]] Revision MembershipOf(const std::string& host) const;

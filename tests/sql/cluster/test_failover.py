@@ -2,11 +2,13 @@
 
 import signal
 import sqlite3
+from pathlib import Path
 
 import pytest
 
 from cluster_kit import LONG_LEASE_MS, NatsServer, long_form
-from etcd_kit import FAILOVER_LEASE_MS, add_failover_site, start_with_failover, wait_for_home
+from etcd_kit import (FAILOVER_LEASE_MS, add_failover_site, encoded, post, records_in,
+                      start_with_failover, wait_for_home)
 from harness import ProcessDied, raises, wait_until
 
 
@@ -239,3 +241,79 @@ def test_adding_and_removing_and_a_host_without_etcd(cluster):
         acquire(outsider.db, "n")
     with raises("invalid", "--etcd"):
         outsider.db.call("lock_add_site", "x", "failover")
+
+
+@long_form
+def test_a_record_that_outlived_its_transaction_is_not_put_beside_a_later_holder(cluster):
+    a, b = start_with_failover(cluster, "ab", LONG_LEASE_MS)
+    prepare(b.db, "T", "G")
+    [record] = records_in(cluster.etcd.url, "prepared/")
+    b.db.call("lock_commit", "T")
+    token = acquire(a.db, "T")
+    wait_until(lambda: records_in(cluster.etcd.url, "prepared/") == [])
+    # As if its host had failed before it could delete the record.
+    b.agent.kill()
+    [member] = records_in(cluster.etcd.url, "member/b")
+    post(cluster.etcd.url, "kv/deleterange", key=member["key"])
+    post(cluster.etcd.url, "kv/put", key=record["key"], value=record["value"])
+    wait_until(lambda: records_in(cluster.etcd.url, "prepared/") == [])
+    assert locks_at(a) == [("T", "X", "granted", token)]
+
+
+@long_form
+def test_a_home_whose_work_keeps_failing_gives_way(cluster):
+    a, b = start_with_failover(cluster, "ab")
+    token = acquire(b.db, "n")
+    Path(f"{a.space.path}-locks-durable").unlink()
+    # It cannot note this site, and fails at each attempt.
+    [site] = records_in(cluster.etcd.url, "site/")
+    post(cluster.etcd.url, "kv/put", key=encoded("lockgraph/default/site/H"), value=site["value"])
+    wait_for_home([b], "G")
+    assert b.db.call("lock_check", "n", token, "G") == 1
+
+
+@long_form
+def test_a_host_that_cannot_reach_nats_does_not_join(cluster):
+    [a] = start_with_failover(cluster, "a")
+    cluster.server.kill()
+    a.agent.signal(signal.SIGSTOP)
+    wait_until(lambda: outcome(a.db, "n") in ("lease_lost", "site_down"))
+    a.agent.signal(signal.SIGCONT)
+    wait_until(lambda: records_in(cluster.etcd.url, "member/") == [])
+    assert a.agent.log().count("joined the hosts") == 1
+    cluster.server.start()
+    wait_for_home([a], "G")
+
+
+@long_form
+def test_an_old_home_does_not_bring_back_prepared_locks_that_were_resolved_elsewhere(cluster):
+    a, b = start_with_failover(cluster, "ab")
+    prepare(a.db, "T", "G")
+    prepare(a.db, "U", "G")
+    a.agent.kill()
+    wait_for_home([b], "G")
+    b.db.call("lock_rollback", "T@a")
+    wait_until(lambda: len(records_in(cluster.etcd.url, "prepared/")) == 1)
+    a.agent.start()
+    wait_for_home([a, b], "G")
+    b.agent.kill()
+    wait_for_home([a], "G")
+    assert acquire(a.db, "T") > 0 and outcome(a.db, "U") == 0
+
+
+@long_form
+def test_prepared_locks_past_the_limit_are_refused_and_cost_no_lease(cluster):
+    [a] = start_with_failover(cluster, "a", LONG_LEASE_MS)
+
+    def prepare_many(txn):
+        a.db.call("lock_begin", txn)
+        for number in range(230):
+            a.db.call("lock_request", txn, f"{txn}{number}".ljust(1000), "X", "G")
+        a.db.call("lock_prepare", txn)
+    for txn in "TUVW":
+        prepare_many(txn)
+    with raises("limit", "1024 KB"):
+        prepare_many("X")
+    a.db.call("lock_commit", "T")
+    wait_until(lambda: len(records_in(cluster.etcd.url, "prepared/")) == 3)
+    assert "lost its lease" not in a.agent.log()

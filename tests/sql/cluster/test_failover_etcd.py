@@ -1,27 +1,13 @@
 """How the agent reaches etcd: its options, TLS, passwords, and records that it cannot read."""
 
-import base64
-import http.client
-import json
 import subprocess
 
 import pytest
 
 from cluster_kit import long_form, refused, serve_command
-from etcd_kit import EtcdMembers, add_failover_site, loopback_addresses, start_with_failover
+from etcd_kit import (EtcdMembers, add_failover_site, encoded, loopback_addresses, post,
+                      start_with_failover)
 from harness import EXTENSION, raises, wait_until
-
-
-def post(url, path, **body):
-    connection = http.client.HTTPConnection(url.removeprefix("http://"))
-    connection.request("POST", f"/v3/{path}", json.dumps(body))
-    answer = json.load(connection.getresponse())
-    connection.close()
-    assert "header" in answer, answer
-
-
-def encoded(text):
-    return base64.b64encode(text.encode()).decode()
 
 
 @pytest.mark.parametrize("options, fragment", [

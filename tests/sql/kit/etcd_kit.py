@@ -1,5 +1,8 @@
 """Real etcd members, and hosts with a site that fails over."""
 
+import base64
+import http.client
+import json
 import random
 import sqlite3
 
@@ -38,6 +41,24 @@ class EtcdMembers:
     @staticmethod
     def wait_for(member):
         member.wait_for("serving (insecure )?client (requests|traffic)")
+
+
+def post(url, path, **body):
+    connection = http.client.HTTPConnection(url.removeprefix("http://"))
+    connection.request("POST", f"/v3/{path}", json.dumps(body))
+    answer = json.load(connection.getresponse())
+    connection.close()
+    assert "header" in answer, answer
+    return answer
+
+
+def encoded(text):
+    return base64.b64encode(text.encode()).decode()
+
+
+def records_in(url, prefix):
+    start = f"lockgraph/default/{prefix}"
+    return post(url, "kv/range", key=encoded(start), range_end=encoded(start + "~")).get("kvs", [])
 
 
 def wait_for_home(hosts, site):
