@@ -3,7 +3,7 @@ find_package(CURL REQUIRED)
 find_library(NATS_LIBRARY nats REQUIRED)
 
 # The extension's code is linked in, so the program needs no path to lockgraph.so.
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(lockgraph-cli ${sources} ../no_failure_points.cpp)
 set_target_properties(lockgraph-cli PROPERTIES OUTPUT_NAME lockgraph)
 target_include_directories(lockgraph-cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})

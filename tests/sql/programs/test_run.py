@@ -6,8 +6,8 @@ import select
 import shlex
 import signal
 import subprocess
-from pathlib import Path
 import sys
+from pathlib import Path
 
 import pytest
 

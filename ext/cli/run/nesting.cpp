@@ -1,11 +1,11 @@
-#include "nesting.h"
+#include "run/nesting.h"
 
 #include <chrono>
 #include <future>
 
-#include "keeper.h"
 #include "os/futex.h"
-#include "process_tree.h"
+#include "run/keeper.h"
+#include "run/process_tree.h"
 
 namespace lockgraph::cli {
 namespace {

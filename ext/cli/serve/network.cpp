@@ -1,4 +1,4 @@
-#include "network.h"
+#include "serve/network.h"
 
 #include <fstream>
 

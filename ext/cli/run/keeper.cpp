@@ -1,4 +1,4 @@
-#include "keeper.h"
+#include "run/keeper.h"
 
 #include <poll.h>
 #include <sys/prctl.h>
@@ -10,7 +10,7 @@
 
 #include "os/clock.h"
 #include "os/files.h"
-#include "process_tree.h"
+#include "run/process_tree.h"
 #include "subcommand.h"
 
 namespace lockgraph::cli {

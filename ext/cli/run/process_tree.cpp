@@ -1,4 +1,4 @@
-#include "process_tree.h"
+#include "run/process_tree.h"
 
 #include <poll.h>
 #include <sys/prctl.h>

@@ -1,4 +1,4 @@
-#include "grant.h"
+#include "run/grant.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

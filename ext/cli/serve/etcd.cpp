@@ -1,4 +1,4 @@
-#include "etcd.h"
+#include "serve/etcd.h"
 
 #include <curl/curl.h>
 
@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
-#include "network.h"
+#include "serve/network.h"
 
 namespace lockgraph::cli {
 namespace {

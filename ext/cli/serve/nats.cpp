@@ -1,4 +1,4 @@
-#include "nats.h"
+#include "serve/nats.h"
 
 #include <nats/nats.h>
 
@@ -6,9 +6,9 @@
 #include <atomic>
 
 #include "core/error.h"
-#include "network.h"
 #include "os/clock.h"
-#include "repeater.h"
+#include "serve/network.h"
+#include "serve/repeater.h"
 
 namespace lockgraph::cli {
 namespace {

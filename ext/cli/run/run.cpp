@@ -4,8 +4,8 @@
 #include <climits>
 #include <optional>
 
-#include "keeper.h"
-#include "nesting.h"
+#include "run/keeper.h"
+#include "run/nesting.h"
 #include "subcommand.h"
 
 namespace lockgraph::cli {

@@ -14,7 +14,7 @@
 #include <string>
 #include <vector>
 
-#include "grant.h"
+#include "run/grant.h"
 
 namespace lockgraph::cli {
 

@@ -9,11 +9,11 @@
 #include <thread>
 
 #include "cluster/agent.h"
-#include "etcd.h"
 #include "lock/sleeper.h"
 #include "locks.h"
-#include "nats.h"
-#include "repeater.h"
+#include "serve/etcd.h"
+#include "serve/nats.h"
+#include "serve/repeater.h"
 #include "sqlite/binding/json.h"
 #include "subcommand.h"
 

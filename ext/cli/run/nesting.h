@@ -7,7 +7,7 @@
 
 #include <string>
 
-#include "grant.h"
+#include "run/grant.h"
 
 namespace lockgraph::cli {
 
