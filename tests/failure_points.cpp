@@ -1,5 +1,5 @@
 // The failure points of build/testing/lockgraph.so. LOCKGRAPH_FAIL_AT=<point>[:<nth>] kills the
-// process when it gets there, and LOCKGRAPH_STOP_AT stops it.
+// process when it gets there, and LOCKGRAPH_STOP_AT stops it. An nth of 0 means every time.
 #include <atomic>
 #include <csignal>
 #include <cstdlib>
@@ -17,7 +17,7 @@ void RaiseIfDue(const char* variable, std::string_view point, std::atomic<long>&
   const std::size_t colon = wanted.find(':');
   if (wanted.substr(0, colon) != point) return;
   const long nth = colon == std::string_view::npos ? 1 : std::atol(value + colon + 1);
-  if (++visits == nth) std::raise(signal);
+  if (++visits == nth || nth == 0) std::raise(signal);
 }
 
 }  // namespace

@@ -125,6 +125,7 @@ class SwitchClient : public GatewayClient {
   struct WalConnection : Connection {
     explicit WalConnection(const std::string& path) : Connection(path) {
       Execute("PRAGMA busy_timeout = 60000; PRAGMA synchronous = NORMAL; PRAGMA busy_timeout = 0");
+      Execute("SELECT lock_config('share_commits', 1)");
     }
   };
 

@@ -108,6 +108,8 @@ std::string Storage::TextOf(Query query) {
       return "BEGIN";
     case kCommit:
       return "COMMIT";
+    case kSynchronous:
+      return "PRAGMA main.synchronous";
     case kLock:
       return "DELETE FROM main.lockgraph_switch_format WHERE 0";
     case kVersion:
@@ -120,6 +122,8 @@ std::string Storage::TextOf(Query query) {
       return select + "WHERE id > ? ORDER BY id LIMIT 1";
     case kFirstDue:
       return select + "WHERE due_us IS NOT NULL ORDER BY due_us LIMIT 1";
+    case kSavedUs:
+      return "SELECT saved_us FROM main.lockgraph_switch_devices WHERE id = ?";
     case kInsert:
       return Concat("INSERT INTO main.lockgraph_switch_devices(", kColumns,
                     ") VALUES (NULL, ?2, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
@@ -149,6 +153,12 @@ std::optional<StoredDevice> Storage::Load(Query query, const Values&... values) 
 
 void Storage::Begin() { Run(kBegin); }
 void Storage::Commit() { Run(kCommit); }
+
+int Storage::Synchronous() {
+  const Running row(*this, kSynchronous);
+  if (!row->Step()) Fail(Cause::kIo, kDoing, ": PRAGMA synchronous gave no answer");
+  return static_cast<int>(row->Integer(0));
+}
 
 void Storage::FinalizeStatements() noexcept {
   // A callback has tried to close the connection, which cannot succeed.
@@ -200,6 +210,11 @@ std::optional<StoredDevice> Storage::Find(std::string_view name) { return Load(k
 std::optional<StoredDevice> Storage::WithId(std::int64_t id) { return Load(kById, id); }
 std::optional<StoredDevice> Storage::After(std::int64_t id) { return Load(kAfterId, id); }
 std::optional<StoredDevice> Storage::FirstDue() { return Load(kFirstDue); }
+
+std::optional<std::int64_t> Storage::SavedUs(std::int64_t id) {
+  const Running row(*this, kSavedUs);
+  return row->With(id).Step() ? std::optional(row->Integer(0)) : std::nullopt;
+}
 
 void Storage::Write(Query query, std::int64_t id, const Device& device) {
   if (device.last_seq < 0 || device.last_seq > kMaxSeq) {

@@ -37,6 +37,8 @@ class Storage {
   std::optional<StoredDevice> WithId(std::int64_t id);
   std::optional<StoredDevice> After(std::int64_t id);
   std::optional<StoredDevice> FirstDue();
+  // When that device's row was written. It reads nothing else, so a damaged row is no error.
+  std::optional<std::int64_t> SavedUs(std::int64_t id);
 
   // Its commands are numbered from above those of every removed device.
   void Insert(Device device);
@@ -45,6 +47,8 @@ class Storage {
 
   void Begin();
   void Commit();
+  // The main database's `PRAGMA synchronous`.
+  int Synchronous();
 
   // SQLite does not close until this is done. They are prepared again where needed.
   void FinalizeStatements() noexcept;
@@ -53,12 +57,14 @@ class Storage {
   enum Query : std::uint8_t {
     kBegin,
     kCommit,
+    kSynchronous,
     kLock,
     kVersion,
     kByName,
     kById,
     kAfterId,
     kFirstDue,
+    kSavedUs,
     kInsert,
     kSave,
     kSaveWithDue,

@@ -34,6 +34,7 @@ class Actor {
   [[nodiscard]] const SideFile& file() const { return file_; }
   [[nodiscard]] const Header& header() const { return *reinterpret_cast<const Header*>(base_); }
   [[nodiscard]] const Slot& slot() const { return *slot_; }
+  [[nodiscard]] std::uint32_t slot_index() const { return number_ - 1; }
   [[nodiscard]] const Slot& SlotAt(std::uint32_t index) const {
     return *reinterpret_cast<const Slot*>(base_ + kSlotsOffset + std::size_t{index} * kSlotBytes);
   }

@@ -145,6 +145,22 @@ struct Totals {
   std::int64_t history_dropped = 0;
 };
 
+// Sets of switches that share a commit; see sqlite/switches/set_board.h.
+struct SharedCommits {
+  // Until then, or until it is 0 again, a committer is on its way.
+  mutable std::atomic<std::int64_t> committer_until_ns;
+  mutable std::atomic<std::uint32_t> futex;
+  // A bit for each slot that may have a set posted.
+  mutable std::array<std::atomic<std::uint64_t>, kMaxConnections / 64> posted;
+  // The batch whose members have yet to be told its outcome, or 0.
+  mutable std::atomic<std::uint64_t> open_batch;
+  mutable Gauge<std::uint8_t> had_members;
+  // Guarded by SQLite's write lock.
+  mutable std::uint64_t batches = 0;
+  mutable std::int64_t witness_device = 0;
+  mutable std::int64_t witness_saved_us = 0;
+};
+
 // The start of the file. It stays the same in every version.
 struct Signature {
   std::array<char, 12> magic{};
@@ -232,6 +248,7 @@ struct Header {
   std::array<Partition, kPartitions> partitions;
   std::array<Site, kMaxSites> sites;
   alignas(64) Cluster cluster;
+  alignas(64) SharedCommits shared_commits;
 };
 
 // The counts of this layout of the side file, added to those of the earlier ones. In a file that
@@ -249,7 +266,7 @@ inline Totals TotalsOf(const Header& header) {
 }
 
 constexpr std::uint32_t kSlotsOffset = 256 * 1024;
-constexpr std::uint32_t kSlotBytes = 2560;
+constexpr std::uint32_t kSlotBytes = 2688;
 constexpr std::uint32_t kPagesOffset = kSlotsOffset + kMaxConnections * kSlotBytes;
 // The file always reaches this far past its last page, so that reading a whole record at any
 // offset within the pages is safe, even where damage supplied the offset.

@@ -318,6 +318,18 @@ struct Futex {
   mutable std::atomic<std::uint32_t> wakeups;
 };
 
+// A switch_set() that waits for another connection to commit it. Its `state` says whose turn it is
+// to use the rest; see sqlite/switches/set_board.h.
+struct PostedSet {
+  mutable std::atomic<std::uint64_t> state;
+  mutable std::int64_t posted_ns = 0;
+  mutable std::int32_t synchronous = 0;
+  mutable std::int32_t channel = 0;
+  mutable Flag is_on = false;
+  mutable std::uint32_t desired_mask = 0;
+  mutable ShortText<92> device;
+};
+
 // One connection's place in the file.
 struct alignas(64) Slot {
   mutable std::atomic<std::uint64_t> process;
@@ -352,6 +364,8 @@ struct alignas(64) Slot {
 
   // The old values of the step that the connection is in the middle of.
   mutable std::array<UndoEntry, 84> undo;
+
+  alignas(64) PostedSet posted_set;
 };
 
 }  // namespace lockgraph::table

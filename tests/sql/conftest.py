@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 pytest.register_assert_rewrite("harness")
@@ -5,6 +7,11 @@ pytest.register_assert_rewrite("harness")
 from cluster_kit import Cluster  # noqa: E402
 from harness import Space  # noqa: E402
 from postgres import running_server  # noqa: E402
+
+# Under nohup, or in a script's background, every program that a test starts would ignore these.
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

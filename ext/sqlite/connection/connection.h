@@ -72,6 +72,8 @@ class Connection {
 
   // The `timeout_ms` setting.
   std::int64_t timeout_ns = os::kForeverNs;
+  // The `share_commits` setting.
+  bool shares_commits = false;
   // What the statements that are running have read.
   std::vector<std::weak_ptr<Reading>> readings;
   // How many calls of lock_cycles('t') are reading their table.

@@ -11,9 +11,16 @@ namespace {
 
 using space::Setting;
 
-enum class OwnSetting : std::uint8_t { kTimeoutMs, kPriority, kLabel, kIsolation, kRefusedCommit };
+enum class OwnSetting : std::uint8_t {
+  kTimeoutMs,
+  kPriority,
+  kLabel,
+  kIsolation,
+  kRefusedCommit,
+  kShareCommits,
+};
 constexpr auto kOwnSettingWords = std::to_array<std::string_view>(
-    {"timeout_ms", "priority", "label", "isolation", "refused_commit"});
+    {"timeout_ms", "priority", "label", "isolation", "refused_commit", "share_commits"});
 
 Cell ReadShared(Connection& connection, Setting setting) {
   std::string value = space::ReadSetting(connection.session(), setting);
@@ -34,6 +41,7 @@ Cell ReadOwn(Connection& connection, OwnSetting setting) {
     return std::string(
         kRefusedCommitWords.at(static_cast<std::size_t>(transaction.refused_commit)));
   }
+  if (setting == OwnSetting::kShareCommits) return std::int64_t{connection.shares_commits ? 1 : 0};
   if (setting == OwnSetting::kPriority) return connection.session().own().rank.priority;
   if (setting == OwnSetting::kLabel) {
     const std::string_view label = connection.session().slot().label.view();
@@ -56,6 +64,12 @@ Enum ChosenWord(Call& call, std::span<const std::string_view> words) {
 void WriteOwn(Call& call, OwnSetting setting) {
   if (setting == OwnSetting::kTimeoutMs) {
     call.connection().timeout_ns = call.Timeout(1, os::kForeverNs);
+    return;
+  }
+  if (setting == OwnSetting::kShareCommits) {
+    const auto shares = ParseBoolean(call.Bytes(1).value_or("0"));
+    if (!shares) call.Refuse(1, "must be 1 or 0");
+    call.connection().shares_commits = *shares;
     return;
   }
   Transaction& transaction = call.connection().transaction();

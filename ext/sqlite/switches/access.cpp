@@ -7,6 +7,7 @@
 #include "os/failure_point.h"
 #include "os/futex.h"
 #include "sqlite/queue/write_lock.h"
+#include "sqlite/switches/set_board.h"
 #include "sqlite/transaction/transaction.h"
 #include "switches/bell.h"
 #include "switches/rules.h"
@@ -95,11 +96,14 @@ bool WriteInTurn(Connection& connection, Writes writes,
   const bool own =
       sqlite3_get_autocommit(db) != 0 && sqlite3_txn_state(db, nullptr) != SQLITE_TXN_WRITE;
   if (sqlite3_get_autocommit(db) == 0) KeepTurnUntilCommit(connection, deadline_ns);
+  // The next committer may be any connection, so a parked turn would only be in its way.
+  if (writes == Writes::kSharedCommit) connection.switch_state->turn.write_ended_ns = 0;
   const WriteTurn turn(connection, "main", connection.timeout_ns, connection.switch_state->turn);
   try {
     if (own) storage.Begin();
     bool exist = reading && OpenWhileReading(storage);
     if (!reading) WhileDatabaseIsBusy(db, deadline_ns, [&] { exist = storage.OpenToWrite(); });
+    if (exist) SettleOpenBatch(connection, storage);
     SwitchTables tables(storage, exist);
     if (own || writes == Writes::kOneRow) {
       body(tables);
@@ -152,6 +156,15 @@ switches::Storage& SwitchStorage(Connection& connection) {
   WhileDatabaseIsBusy(connection.db(), os::DeadlineAfter(connection.timeout_ns),
                       [&] { enlistment.HearOfClose(); });
   return connection.switch_state->storage;
+}
+
+int SynchronousOf(Connection& connection) {
+  switches::Storage& storage = SwitchStorage(connection);
+  int level = 0;
+  // The pragma needs the schema.
+  WhileDatabaseIsBusy(connection.db(), os::DeadlineAfter(connection.timeout_ns),
+                      [&] { level = storage.Synchronous(); });
+  return level;
 }
 
 bool IsInTransaction(sqlite3* db) {

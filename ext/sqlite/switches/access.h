@@ -43,14 +43,18 @@ class SwitchTables {
 
 switches::Storage& SwitchStorage(Connection& connection);
 
+// The main database's `PRAGMA synchronous`.
+int SynchronousOf(Connection& connection);
+
 // Whether a write would be committed by someone else, or has a snapshot to outlive.
 bool IsInTransaction(sqlite3* db);
 
 // `body` may run more than once.
 void ReadSwitches(Connection& connection, const std::function<void(const SwitchTables&)>& body);
 
-// One statement undoes itself where it fails. More of them need a savepoint.
-enum class Writes : std::uint8_t { kOneRow, kSeveralRows };
+// One statement undoes itself where it fails. More of them need a savepoint. A shared commit is
+// never in the caller's transaction.
+enum class Writes : std::uint8_t { kOneRow, kSeveralRows, kSharedCommit };
 
 // Runs `body` once, with SQLite's write lock, in the caller's transaction or else in its own.
 void WriteSwitches(Connection& connection, Writes writes,

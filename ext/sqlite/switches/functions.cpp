@@ -2,6 +2,7 @@
 #include "sqlite/binding/json.h"
 #include "sqlite/switches/access.h"
 #include "sqlite/switches/input.h"
+#include "sqlite/switches/shared_commit.h"
 #include "switches/encoding.h"
 
 namespace lockgraph::sqlite {
@@ -62,6 +63,11 @@ void ChangeDevice(Call& call, Change&& change) {
 }
 
 void SwitchSet(Call& call) {
+  if (MayShareCommit(call.connection())) {
+    if (const auto set = ReadPlainSet(DeviceName(call), call.Bytes(1), call.Bytes(2))) {
+      return call.Return(std::int64_t{SetInSharedCommit(call.connection(), *set)});
+    }
+  }
   ChangeDevice(call, [&](Device& device) -> std::int64_t {
     const int channel = ReadChannel(call.Bytes(1), device);
     Set(device, switches::WishFor(channel, ReadIsOn(call.Bytes(2), device)));

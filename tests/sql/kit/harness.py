@@ -258,7 +258,8 @@ class Space:
         return self._connections[-1]
 
     def process(self, fail_at=None, stop_at=None, **options):
-        """fail_at and stop_at are `<point>[:<nth>]`: it kills or stops itself there."""
+        """fail_at and stop_at are `<point>[:<nth>]`: it kills or stops itself there. An nth of 0
+        means every time."""
         for variable, point in [("LOCKGRAPH_FAIL_AT", fail_at), ("LOCKGRAPH_STOP_AT", stop_at)]:
             if point:
                 options["env"] = {**options.get("env", {}), variable: point}
