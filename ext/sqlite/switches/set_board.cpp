@@ -85,12 +85,12 @@ std::vector<const PostedSet*> Batch::Take() {
 
 void Batch::HandBack(const PostedSet& set) const { Move(set.state, number_, kNotPosted); }
 
-void Batch::SetWitness(const switches::StoredDevice& saved) const {
+void Batch::SetWitness(Witness witness) const {
   const table::SharedCommits& board = session_.header().shared_commits;
-  board.witness_saved_us = saved.device.now_us;
+  board.witness_saved_us = witness.saved_us;
   // A death in between must not leave a pair that the database has already.
   std::atomic_signal_fence(std::memory_order_seq_cst);
-  board.witness_device = saved.id;
+  board.witness_device = witness.device;
 }
 
 void Batch::Close() const {

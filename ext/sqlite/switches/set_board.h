@@ -33,6 +33,11 @@ struct PlainSet {
   bool is_on = false;
 };
 
+struct Witness {
+  std::int64_t device = 0;
+  std::int64_t saved_us = 0;
+};
+
 // The board is about one file's write lock, so it serves only the space's own database.
 bool HasSetBoard(Connection& connection);
 
@@ -64,7 +69,7 @@ class Batch {
   // Takes all that are posted.
   std::vector<const table::PostedSet*> Take();
   void HandBack(const table::PostedSet& set) const;
-  void SetWitness(const switches::StoredDevice& saved) const;
+  void SetWitness(Witness witness) const;
   // Call after the commit. After a failure, the next writer settles it.
   void Close() const;
 

@@ -25,8 +25,10 @@ class CommitterRole {
   bool TryTake(std::int64_t now_ns) {
     std::int64_t theirs_ns = board_.committer_until_ns;
     const std::int64_t until_ns = now_ns + kCommitterPatienceNs;
-    if (theirs_ns > now_ns ||
-        !board_.committer_until_ns.compare_exchange_strong(theirs_ns, until_ns))
+    // Damage can leave any time there.
+    const bool is_taken =
+        theirs_ns > now_ns && theirs_ns < os::DeadlineAfter(kCommitterPatienceNs + 1);
+    if (is_taken || !board_.committer_until_ns.compare_exchange_strong(theirs_ns, until_ns))
       return false;
     until_ns_ = until_ns;
     return true;
@@ -46,14 +48,15 @@ class CommitterRole {
 
 // Returns with the set no longer posted. It is still taken only where its committer is slow or
 // dead.
-void AwaitCommitter(Session& session, Posting& posting, CommitterRole& role) {
+void AwaitCommitter(sqlite3* db, Session& session, Posting& posting, CommitterRole& role) {
   const std::int64_t began_ns = os::MonotonicNs();
   switches::Bell& bell = session.header().shared_commits.futex;
   os::FailurePoint("switch_post");
   for (;;) {
     const std::int64_t now_ns = os::MonotonicNs();
-    const std::int64_t left_ns = began_ns + kCommitterPatienceNs - now_ns;
     const bool sleeps = now_ns - began_ns > kYieldingNs;
+    const std::int64_t left_ns =
+        sleeps && store::IsInterrupted(db) ? 0 : began_ns + kCommitterPatienceNs - now_ns;
     const std::uint32_t heard = sleeps ? switches::Listen(bell) : 0;
     if (posting.IsPosted()) {
       if (left_ns <= 0 || role.TryTake(now_ns)) {
@@ -75,7 +78,11 @@ class Committer {
       : batch_(connection.session(connection.timeout_ns)), began_ns_(began_ns) {}
 
   switches::Mask Make(SwitchTables& tables, const PlainSet& set) {
-    return Save(tables, Prepare(tables, set));
+    switches::StoredDevice stored = tables.Stored(set.device);
+    witness_.device = stored.id;
+    witness_before_us_ = stored.device.now_us;
+    Apply(set, stored.device);
+    return Save(tables, stored);
   }
 
   void MakeOthers(SwitchTables& tables) {
@@ -90,31 +97,23 @@ class Committer {
         }
       }
     }
-    if (witness_) batch_.SetWitness(*witness_);
+    batch_.SetWitness(witness_);
   }
 
   void Close() const { batch_.Close(); }
 
  private:
-  struct Change {
-    switches::StoredDevice stored;
-    std::int64_t saved_before_us = 0;
-  };
-
-  static Change Prepare(const SwitchTables& tables, const PlainSet& set) {
-    Change change{tables.Stored(set.device)};
-    switches::Device& device = change.stored.device;
-    change.saved_before_us = device.now_us;
-    Advance(device, SwitchClockUs());
+  void Apply(const PlainSet& set, switches::Device& device) const {
+    // The witness has to change, however coarse the clock is.
+    const std::int64_t now_us = SwitchClockUs();
+    Advance(device, now_us == witness_before_us_ ? now_us + 1 : now_us);
     Set(device, switches::WishFor(ReadChannel(Concat(set.channel), device), set.is_on));
-    return change;
   }
 
-  switches::Mask Save(SwitchTables& tables, Change change) {
-    tables.Save(change.stored);
-    const switches::Mask mask = Desired(change.stored.device);
-    if (change.stored.device.now_us != change.saved_before_us) witness_ = std::move(change.stored);
-    return mask;
+  switches::Mask Save(SwitchTables& tables, const switches::StoredDevice& stored) {
+    tables.Save(stored);
+    if (stored.id == witness_.device) witness_.saved_us = stored.device.now_us;
+    return Desired(stored.device);
   }
 
   // Empty where its caller has to make it, if only to learn why it is refused.
@@ -123,52 +122,69 @@ class Committer {
     if (set.posted_ns < began_ns_ - kCommitterPatienceNs) return std::nullopt;
     if (!synchronous_) synchronous_ = tables.storage().Synchronous();
     if (set.synchronous > *synchronous_) return std::nullopt;
-    std::optional<Change> change;
+    switches::StoredDevice stored;
     try {
-      change = Prepare(tables, {set.device.view(), set.channel, set.is_on});
+      stored = tables.Stored(set.device.view());
+      Apply({set.device.view(), set.channel, set.is_on}, stored.device);
     } catch (const Error& error) {
       if (!IsRefusal(error)) throw;
       return std::nullopt;
     }
-    return Save(tables, std::move(*change));
+    return Save(tables, stored);
   }
 
   Batch batch_;
   std::int64_t began_ns_;
   std::optional<int> synchronous_;
-  std::optional<switches::StoredDevice> witness_;
+  // The row of its own set.
+  Witness witness_;
+  std::int64_t witness_before_us_ = 0;
 };
 
-// `pending` is the connection's posting, where that was left in an open batch.
-switches::Mask CommitSets(Connection& connection, const PlainSet& set, const Posting* pending) {
+// Commits the connection's own set, and any that are posted. `pending` is its posting, where that
+// was left in an open batch, whose result is then put in `mask`.
+void CommitSets(Connection& connection, const PlainSet& set, const Posting* pending,
+                std::optional<switches::Mask>& mask) {
   const std::int64_t began_ns = os::MonotonicNs();
   for (bool with_others = true;; with_others = false) {
     Committer committer(connection, began_ns);
-    std::optional<switches::Mask> made_for_it;
-    switches::Mask mask = 0;
+    switches::Mask own_mask = 0;
     bool is_at_others = false;
     try {
       WriteSwitches(connection, Writes::kSharedCommit, [&](SwitchTables& tables) {
         // Getting here has settled that batch.
-        if (pending != nullptr) made_for_it = std::exchange(pending, nullptr)->Result();
-        if (made_for_it) return;
-        mask = committer.Make(tables, set);
+        if (pending != nullptr) mask = pending->Result();
+        if (mask) return;
+        own_mask = committer.Make(tables, set);
         is_at_others = with_others;
         if (with_others) committer.MakeOthers(tables);
         is_at_others = false;
       });
       committer.Close();
-      return made_for_it.value_or(mask);
-    } catch (const Error& error) {
-      if (made_for_it) return *made_for_it;
-      if (pending != nullptr) {
-        Fail(error.cause(), error.detail(),
-             "; another connection had begun to commit this set, so it may take effect");
-      }
+      if (!mask) mask = own_mask;
+      return;
+    } catch (const Error&) {
       // Such as another device's damaged row, which is no reason to refuse this one.
-      if (!is_at_others) throw;
+      if (!is_at_others || IsInTransaction(connection.db())) throw;
     }
   }
+}
+
+// The same, for a set whose committer is slow or dead. Even a commit that was not seen can come
+// back when the WAL is recovered.
+switches::Mask CommitPendingSet(Connection& connection, const PlainSet& set,
+                                const Posting& posting) {
+  constexpr std::string_view kInDoubt =
+      "; another connection had begun to commit this set, so it may take effect";
+  std::optional<switches::Mask> mask;
+  try {
+    CommitSets(connection, set, &posting, mask);
+  } catch (const Error& error) {
+    if (!mask) Fail(error.cause(), error.detail(), IsRefusal(error) ? "" : kInDoubt);
+  } catch (const std::bad_alloc&) {
+    if (!mask) Fail(Cause::kLimit, "out of memory", kInDoubt);
+  }
+  return mask.value_or(0);
 }
 
 }  // namespace
@@ -200,7 +216,7 @@ switches::Mask SetInSharedCommit(Connection& connection, const PlainSet& set) {
     lock::TakeBackGivenUp(session);
     was_posted = posting.Post(set, SynchronousOf(connection));
   }
-  if (was_posted) AwaitCommitter(session, posting, role);
+  if (was_posted) AwaitCommitter(connection.db(), session, posting, role);
   // Read first: a set that is not taken stays as it is.
   const bool is_pending = was_posted && posting.IsTaken();
   if (was_posted && !is_pending) {
@@ -208,10 +224,15 @@ switches::Mask SetInSharedCommit(Connection& connection, const PlainSet& set) {
   }
   // Members of the last batch that share this core are about to post again.
   if (board.had_members != 0) os::Yield();
-  const switches::Mask mask = CommitSets(connection, set, is_pending ? &posting : nullptr);
+  std::optional<switches::Mask> mask;
+  if (is_pending) {
+    mask = CommitPendingSet(connection, set, posting);
+  } else {
+    CommitSets(connection, set, nullptr, mask);
+  }
   role.Leave();
   switches::Ring(board.futex);
-  return mask;
+  return mask.value_or(0);
 }
 
 }  // namespace lockgraph::sqlite
