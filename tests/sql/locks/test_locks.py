@@ -194,9 +194,9 @@ def test_check_is_false_once_the_holder_is_dead(space, db):
 
 @pytest.mark.parametrize("loses_side_file", [False, True])
 def test_tokens_rise_across_restarts(space, loses_side_file):
-    churn = """WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 20000)
-               SELECT min(token), max(token)
-               FROM (SELECT lock_acquire('a') AS token, lock_release('a') FROM n LIMIT -1)"""
+    churn = """WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 20000),
+               pairs AS MATERIALIZED (SELECT lock_acquire('a') AS token, lock_release('a') FROM n)
+               SELECT min(token), max(token) FROM pairs"""
     last = 0
     for _ in range(3):
         [(lowest, highest)] = space.process().rows(churn)
