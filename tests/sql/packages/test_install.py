@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, ROOT, SQLITE3, raises
+from harness import BUILD, EXHAUSTIVE, ROOT, SQLITE3, raises
 
 pytestmark = pytest.mark.skipif("libasan" in os.environ.get("LD_PRELOAD", ""),
                                 reason="packages are not made from a sanitized build")
@@ -79,7 +79,7 @@ def test_tar_package(tmp_path, space):
     check_installed(tmp_path / archive.name.removesuffix(".tar.gz"), space)
 
 
-@pytest.mark.compiles
+@pytest.mark.skipif(not EXHAUSTIVE, reason="it compiles the extension afresh")
 @pytest.mark.timeout(600)
 def test_a_wheel_built_from_a_git_url(tmp_path, space, db):
     """The one test that compiles: pip clones, and CMake builds the extension and nothing else."""
