@@ -6,6 +6,7 @@
 #include <csignal>
 #include <memory>
 #include <system_error>
+#include <utility>
 
 #include "core/text.h"
 #include "os/clock.h"

@@ -3,6 +3,7 @@
 #include "core/flat.h"
 #include "os/boot.h"
 #include "os/clock.h"
+#include "os/process.h"
 
 namespace lockgraph::cluster {
 

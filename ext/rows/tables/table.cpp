@@ -1,6 +1,7 @@
 #include "rows/tables/table.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/error.h"
 #include "core/sql_tokens.h"

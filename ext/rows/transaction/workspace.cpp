@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <list>
+#include <utility>
 
 #include "core/error.h"
 #include "core/sql_tokens.h"
