@@ -1,7 +1,6 @@
 #include "cluster/renewals.h"
 
 #include "core/flat.h"
-#include "os/boot.h"
 #include "os/clock.h"
 #include "os/process.h"
 

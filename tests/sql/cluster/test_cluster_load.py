@@ -4,8 +4,8 @@ import contextlib
 
 import pytest
 
-from cluster_kit import SHORT_LEASE_MS, PlainClient, first_of, long_form
-from harness import EXHAUSTIVE, wait_until
+from cluster_kit import SHORT_LEASE_MS, PlainClient, first_of
+from harness import EXHAUSTIVE, long_form, wait_until
 
 DETECTORS = ["edge-chasing", "path-pushing", "centralized"]
 CROWD = 1000 if EXHAUSTIVE else 100

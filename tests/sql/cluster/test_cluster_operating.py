@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from cluster_kit import PROGRAM, Daemon, first_of, long_form, refused, serve_command
-from harness import PATIENCE_S, raises, wait_until
+from cluster_kit import PROGRAM, Daemon, first_of, refused, serve_command
+from harness import PATIENCE_S, long_form, raises, wait_until
 
 
 def program(*words):

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from cluster_kit import LONG_LEASE_MS, NatsServer, long_form
+from cluster_kit import LONG_LEASE_MS, NatsServer
 from etcd_kit import (FAILOVER_LEASE_MS, add_failover_site, encoded, post, records_in,
                       start_with_failover, wait_for_home)
-from harness import ProcessDied, raises, wait_until
+from harness import ProcessDied, long_form, raises, wait_until
 
 
 def acquire(db, name, mode="X", site="G"):

@@ -4,10 +4,10 @@ import subprocess
 
 import pytest
 
-from cluster_kit import long_form, refused, serve_command
+from cluster_kit import refused, serve_command
 from etcd_kit import (EtcdMembers, add_failover_site, encoded, loopback_addresses, post,
                       start_with_failover)
-from harness import EXTENSION, raises, wait_until
+from harness import EXTENSION, long_form, raises, wait_until
 
 
 @pytest.mark.parametrize("options, fragment", [

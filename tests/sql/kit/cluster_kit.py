@@ -8,8 +8,6 @@ import signal
 import socket
 import subprocess
 
-import pytest
-
 from harness import (BUILD, DIE_WITH_PARENT, EXHAUSTIVE, PATIENCE_S, environment_without_sanitizer,
                      wait_until)
 
@@ -18,8 +16,6 @@ NATS_SERVER = shutil.which("nats-server") or "/usr/sbin/nats-server"
 # Long enough that a busy machine does not lose it, for the tests that are not about leases.
 LONG_LEASE_MS = 20_000
 SHORT_LEASE_MS = 1_500
-
-long_form = pytest.mark.skipif(not EXHAUSTIVE, reason="needs LOCKGRAPH_EXHAUSTIVE")
 
 
 def first_of(cases, count=1):

@@ -42,6 +42,7 @@ TESTING_EXTENSION = BUILD / "testing" / "lockgraph.so"
 SQLITE3 = os.environ.get("LOCKGRAPH_SQLITE3", "sqlite3")
 SANITIZED = "libasan" in os.environ.get("LD_PRELOAD", "")
 EXHAUSTIVE = bool(os.environ.get("LOCKGRAPH_EXHAUSTIVE"))
+long_form = pytest.mark.skipif(not EXHAUSTIVE, reason="needs LOCKGRAPH_EXHAUSTIVE")
 
 # Only a failing test waits this long.
 PATIENCE_S = 30

@@ -5,7 +5,7 @@ import sqlite3
 
 import pytest
 
-from harness import EXHAUSTIVE, SANITIZED, raises
+from harness import EXHAUSTIVE, SANITIZED, long_form, raises
 
 SERIES = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT ?) "
 
@@ -41,7 +41,7 @@ def test_a_full_table(space, call):
     assert db.stat("bytes_used") <= 2 << 20
 
 
-@pytest.mark.skipif(not EXHAUSTIVE, reason="it takes a gigabyte of disk")
+@long_form  # It takes a gigabyte of disk.
 def test_the_largest_table(space):
     db = capped(space, cpu_s=120)
     db.start(f"{SERIES} SELECT count(lock_acquire(i)) FROM n", 100_000_000)

@@ -9,10 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, EXHAUSTIVE, ROOT, SQLITE3, raises
+from harness import BUILD, ROOT, SANITIZED, SQLITE3, long_form, raises
 
-pytestmark = pytest.mark.skipif("libasan" in os.environ.get("LD_PRELOAD", ""),
-                                reason="packages are not made from a sanitized build")
+pytestmark = pytest.mark.skipif(SANITIZED, reason="packages are not made from a sanitized build")
 
 
 def run(*command, **options):
@@ -79,7 +78,7 @@ def test_tar_package(tmp_path, space):
     check_installed(tmp_path / archive.name.removesuffix(".tar.gz"), space)
 
 
-@pytest.mark.skipif(not EXHAUSTIVE, reason="it compiles the extension afresh")
+@long_form
 @pytest.mark.timeout(600)
 def test_a_wheel_built_from_a_git_url(tmp_path, space, db):
     """The one test that compiles: pip clones, and CMake builds the extension and nothing else."""

@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from cluster_kit import PROGRAM, long_form
-from harness import DIE_WITH_PARENT, EXTENSION, PATIENCE_S, ROOT
+from cluster_kit import PROGRAM
+from harness import DIE_WITH_PARENT, EXTENSION, PATIENCE_S, ROOT, long_form
 from test_bench import PROGRAM as BENCH_PROGRAM
 from test_bench import bench  # noqa: F401
 
