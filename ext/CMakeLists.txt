@@ -1,7 +1,9 @@
 # One library for each folder. A folder's headers are reachable only through its own link under
 # layers/, so including a folder that is not among the named dependencies does not compile.
 function(lockgraph_layer folder)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  if(NOT folder STREQUAL os)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  endif()
   string(REPLACE / _ name ${folder})
   set(link ${PROJECT_BINARY_DIR}/layers/${name}/${folder})
   cmake_path(GET link PARENT_PATH parent)
@@ -19,6 +21,7 @@ lockgraph_layer(graph core)
 lockgraph_layer(protocol graph)
 lockgraph_layer(dumps graph)
 lockgraph_layer(os core)
+include(os/systems.cmake)
 lockgraph_layer(history os)
 lockgraph_layer(table history)
 lockgraph_layer(store os)
@@ -50,7 +53,7 @@ target_link_libraries(lockgraph_sqlite PUBLIC
   lockgraph_sqlite_functions lockgraph_sqlite_tables lockgraph_sqlite_switches)
 
 # Only the lockgraph program has the bridge.
-if(LOCKGRAPH_CLI OR LOCKGRAPH_BENCH OR LOCKGRAPH_TESTS)
+if(LOCKGRAPH_SERVERS AND (LOCKGRAPH_CLI OR LOCKGRAPH_BENCH OR LOCKGRAPH_TESTS))
   find_library(MOSQUITTO_LIBRARY mosquitto REQUIRED)
   lockgraph_layer(bridge sqlite/switches)
   target_link_libraries(lockgraph_bridge PUBLIC ${MOSQUITTO_LIBRARY})
@@ -63,21 +66,20 @@ set_target_properties(lockgraph_lock PROPERTIES LINK_INTERFACE_MULTIPLICITY 3)
 foreach(name table lock hosts messaging deadlock twophase remote dining space)
   target_compile_options(lockgraph_${name} PRIVATE -fwrapv)
 endforeach()
+# GCC 12 believes that moving a small_vector reads past its end.
+target_compile_options(lockgraph_rows PUBLIC $<$<CXX_COMPILER_ID:GNU>:-Wno-stringop-overread>)
 target_include_directories(lockgraph_store SYSTEM PUBLIC ${SQLite3_INCLUDE_DIRS})
 target_link_libraries(lockgraph_sqlite_binding PUBLIC nlohmann_json::nlohmann_json)
 foreach(name sqlite_tables cluster)
   target_compile_definitions(lockgraph_${name} PRIVATE LOCKGRAPH_VERSION="${PROJECT_VERSION}")
 endforeach()
 
-# The extension exports its entry point alone. It is never unloaded, as it has fork handlers.
 function(lockgraph_extension target folder failure_points)
-  set(exports ${PROJECT_SOURCE_DIR}/ext/exports.map)
   add_library(${target} MODULE ${failure_points})
   target_link_libraries(${target} PRIVATE lockgraph_sqlite)
-  target_link_options(${target} PRIVATE
-    LINKER:--version-script=${exports},--undefined=sqlite3_lockgraph_init,-z,nodelete,-z,now)
+  lockgraph_export_entry(${target})
   set_target_properties(${target} PROPERTIES
-    PREFIX "" OUTPUT_NAME lockgraph LIBRARY_OUTPUT_DIRECTORY ${folder} LINK_DEPENDS ${exports})
+    PREFIX "" OUTPUT_NAME lockgraph LIBRARY_OUTPUT_DIRECTORY ${folder})
 endfunction()
 
 lockgraph_extension(lockgraph ${PROJECT_BINARY_DIR} no_failure_points.cpp)

@@ -32,7 +32,7 @@ int Bridge(const Invocation& invocation, const bridge::Settings& settings) {
     if (error.cause() != Cause::kInterrupted) throw;
   }
   log("stopped");
-  return EX_OK;
+  return kExitDone;
 }
 
 }  // namespace

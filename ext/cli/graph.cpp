@@ -1,6 +1,3 @@
-#include <sys/wait.h>
-
-#include <csignal>
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
@@ -12,7 +9,8 @@
 #include "dumps/text_table.h"
 #include "lock/graph_latch.h"
 #include "locks.h"
-#include "os/files.h"
+#include "os/paths.h"
+#include "os/program/terminal.h"
 #include "philosophers.h"
 #include "space/lasting_history.h"
 #include "space/snapshot.h"
@@ -63,8 +61,8 @@ Drawing DrawPast(Session& session, std::string_view typed) {
   return DrawDeadlock(*found);
 }
 
-bool IsDump(const GraphOptions& options, const std::filesystem::path& file) {
-  const std::string ending = file.extension();
+bool IsDump(const GraphOptions& options, const std::string& file) {
+  const std::string ending = os::ToText(os::ToPath(file).extension());
   return options.dump || !options.columns.waiter.empty() || !options.columns.blocker.empty() ||
          SameWord(ending, ".csv") || SameWord(ending, ".tsv");
 }
@@ -74,9 +72,9 @@ Drawing DrawFile(const GraphOptions& options, const std::string& path) {
     Fail(Cause::kInvalid, options.event ? "--history" : "--deadlock",
          " needs a database, and not a dump");
   }
-  std::ifstream file(path, std::ios::binary);
-  if (!file || std::filesystem::is_directory(path)) {
-    throw ExitError(EX_NOINPUT, Cause::kInvalid,
+  std::ifstream file(os::ToPath(path), std::ios::binary);
+  if (!file || std::filesystem::is_directory(os::ToPath(path))) {
+    throw ExitError(kExitNoInput, Cause::kInvalid,
                     Concat("cannot read '", Printable(path),
                            "': ", std::generic_category().message(file ? EISDIR : errno)));
   }
@@ -106,14 +104,9 @@ Drawing ReadDrawing(const GraphOptions& options, const std::string& file) {
 }
 
 void PrintThroughGraphviz(const std::string& dot) {
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGCHLD, SIG_DFL);
-  FILE* input = popen("dot -Tsvg", "w");
-  if (input == nullptr) os::FailIo("start", "dot");
-  std::fwrite(dot.data(), 1, dot.size(), input);
-  if (pclose(input) != 0) {
+  if (!os::Feed("dot -Tsvg", dot)) {
     throw ExitError(
-        EX_UNAVAILABLE, Cause::kIo,
+        kExitUnavailable, Cause::kIo,
         "Graphviz's dot failed or is missing; install graphviz, or leave out --svg for DOT");
   }
 }
@@ -146,7 +139,7 @@ Handler DeclareGraph(CLI::App& parser) {
     } else {
       Print(invocation.json ? AsJson(drawing) : AsDot(drawing));
     }
-    return EX_OK;
+    return kExitDone;
   };
 }
 

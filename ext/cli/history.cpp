@@ -100,7 +100,7 @@ Handler DeclareHistory(CLI::App& parser) {
     const auto shown = std::span(events).last(std::min(most, events.size()));
     Print(invocation.json ? sqlite::JsonArray(shown, sqlite::EventAsJson).text + "\n"
                           : HistoryText(shown, events.size()));
-    return EX_OK;
+    return kExitDone;
   };
 }
 

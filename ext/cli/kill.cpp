@@ -13,7 +13,7 @@ Handler DeclareKill(CLI::App& parser) {
     Print(invocation.json ? sqlite::JsonObject({{"txn", *txn}, {"holds_freed", holds}}).text + "\n"
                           : Concat("Killed ", Printable(*txn), " and freed ", holds,
                                    holds == 1 ? " hold.\n" : " holds.\n"));
-    return EX_OK;
+    return kExitDone;
   };
 }
 

@@ -4,6 +4,7 @@
 #include <fstream>
 
 #include "embedded.h"
+#include "os/paths.h"
 #include "space/open.h"
 #include "store/raised.h"
 #include "subcommand.h"
@@ -13,18 +14,19 @@ namespace lockgraph::cli {
 std::string FindDatabase(const std::string& typed) {
   namespace fs = std::filesystem;
   const auto refuse = [&](std::string_view reason) {
-    return ExitError(EX_NOINPUT, Cause::kInvalid,
+    return ExitError(kExitNoInput, Cause::kInvalid,
                      Concat("cannot use '", Printable(typed), "' as the database: ", reason));
   };
   std::error_code failure;
-  std::string path = fs::canonical(typed, failure);
+  const fs::path found = fs::canonical(os::ToPath(typed), failure);
   if (failure) throw refuse(failure.message());
-  if (!fs::is_regular_file(path)) throw refuse("it is not a file");
+  if (!fs::is_regular_file(found)) throw refuse("it is not a file");
+  std::string path = os::ToText(found);
   // An encrypted database has no header to go by, but has a side file once it is in use.
-  if (fs::is_empty(path) || fs::exists(path + "-locks")) return path;
+  if (fs::is_empty(found) || fs::exists(os::ToPath(path + "-locks"))) return path;
   constexpr std::string_view kHeader = "SQLite format 3";
   std::string start(kHeader.size(), '\0');
-  std::ifstream file(path, std::ios::binary);
+  std::ifstream file(found, std::ios::binary);
   if (!file) throw refuse(std::generic_category().message(errno));
   file.read(start.data(), kHeader.size());
   if (start != kHeader) throw refuse("it is not a SQLite database");

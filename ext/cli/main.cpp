@@ -5,6 +5,7 @@
 #include "locks.h"
 #include "os/clock.h"
 #include "os/files.h"
+#include "os/program/terminal.h"
 #include "sqlite/binding/json.h"
 #include "subcommand.h"
 
@@ -43,18 +44,18 @@ int StatusOf(const Error& error) {
   if (const auto* exit = dynamic_cast<const ExitError*>(&error)) return exit->status;
   switch (error.cause()) {
     case Cause::kInvalid:
-      return EX_USAGE;
+      return kExitUsage;
     case Cause::kSiteDown:
-      return EX_UNAVAILABLE;
+      return kExitUnavailable;
     case Cause::kIo:
     case Cause::kLimit:
-      return EX_IOERR;
+      return kExitIo;
     default:
-      return EX_TEMPFAIL;
+      return kExitTryAgain;
   }
 }
 
-int Dispatch(std::span<char*> words, Invocation& invocation) {
+int Dispatch(const std::vector<std::string>& words, Invocation& invocation) {
   CLI::App app("Takes, shows and frees the locks that go with a SQLite database.", "lockgraph");
   app.set_version_flag("--version", "lockgraph " LOCKGRAPH_VERSION);
   app.footer(kExitStatuses);
@@ -73,7 +74,8 @@ int Dispatch(std::span<char*> words, Invocation& invocation) {
   const auto dashes = std::ranges::find(words, std::string_view("--"));
   if (dashes != words.end()) invocation.command.assign(dashes + 1, words.end());
   try {
-    app.parse(static_cast<int>(dashes - words.begin()), words.data());
+    // It takes them last first.
+    app.parse(std::vector<std::string>(std::make_reverse_iterator(dashes), words.rend() - 1));
     if (app.get_subcommands().empty()) throw CLI::RequiredError("A subcommand");
     if (!invocation.command.empty() && !app.got_subcommand("run")) {
       throw CLI::ExtrasError(invocation.command);
@@ -121,7 +123,7 @@ int main(int argc, char** argv) {
   using namespace lockgraph;
   cli::Invocation invocation;
   try {
-    return cli::Dispatch({argv, static_cast<std::size_t>(argc)}, invocation);
+    return cli::Dispatch(os::StartProgram({argv, static_cast<std::size_t>(argc)}), invocation);
   } catch (const Error& error) {
     return cli::Report(error, invocation.json);
   } catch (const std::exception& error) {

@@ -100,7 +100,7 @@ Handler DeclareMetrics(CLI::App& /*parser*/) {
            "--tables lock_stats");
     }
     Print(MetricsText(space::ReadMetrics(*OpenSession(invocation.database))));
-    return EX_OK;
+    return kExitDone;
   };
 }
 

@@ -1,6 +1,3 @@
-#include <sys/ioctl.h>
-#include <unistd.h>
-
 #include <unordered_set>
 
 #include "blocking_tree.h"
@@ -10,6 +7,7 @@
 #include "lock/graph_latch.h"
 #include "locks.h"
 #include "os/futex.h"
+#include "os/program/terminal.h"
 #include "philosophers.h"
 #include "space/snapshot.h"
 #include "subcommand.h"
@@ -149,11 +147,11 @@ std::string StatusText(Session& session, const std::string& database) {
 
 // In a terminal it replaces the screen, with long lines and the end cut so that the top stays.
 std::string AsFrame(std::string text) {
-  winsize window{};
-  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) != 0) return text + "\n";
+  const std::optional<int> rows = os::TerminalRows();
+  if (!rows) return text + "\n";
   int lines = 0;
-  const auto end = std::ranges::find_if(
-      text, [&](char letter) { return letter == '\n' && ++lines == window.ws_row; });
+  const auto end =
+      std::ranges::find_if(text, [&](char letter) { return letter == '\n' && ++lines == *rows; });
   text.erase(end, text.end());
   return Concat("\x1b[H\x1b[J\x1b[?7l", text, "\x1b[?7h");
 }
@@ -162,7 +160,7 @@ int Show(const StatusOptions& options, const std::function<std::string()>& read)
   for (Print(read()); options.watch; Print(read())) {
     os::Sleep(options.interval_ms * os::kMillisecondNs);
   }
-  return EX_OK;
+  return kExitDone;
 }
 
 }  // namespace

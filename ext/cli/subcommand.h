@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sysexits.h>
-
 #include <CLI/App.hpp>
 #include <functional>
 #include <string>
@@ -11,6 +9,16 @@
 #include "core/error.h"
 
 namespace lockgraph::cli {
+
+// As in sysexits.h, and then as in a shell.
+constexpr int kExitDone = 0;
+constexpr int kExitUsage = 64;
+constexpr int kExitNoInput = 66;
+constexpr int kExitUnavailable = 69;
+constexpr int kExitIo = 74;
+constexpr int kExitTryAgain = 75;
+constexpr int kExitCannotStart = 126;
+constexpr int kExitNotFound = 127;
 
 // What the command line gives every subcommand.
 struct Invocation {

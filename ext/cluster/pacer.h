@@ -15,9 +15,9 @@ class Pacer {
   template <typename Task>
   void RunIfDue(Task&& task) {
     if (os::MonotonicNs() < next_ns_) return;
-    const std::int64_t before_ns = os::ReadClockNs(CLOCK_THREAD_CPUTIME_ID);
+    const std::int64_t before_ns = os::ThreadNs();
     task();
-    const std::int64_t cost_ns = os::ReadClockNs(CLOCK_THREAD_CPUTIME_ID) - before_ns;
+    const std::int64_t cost_ns = os::ThreadNs() - before_ns;
     next_ns_ = os::DeadlineAfter(std::max(least_pause_ns_, kPausePerCost * cost_ns));
   }
 

@@ -1,8 +1,6 @@
 #include "durable/durable_file.h"
 
-#include <fcntl.h>
-
-#include <tuple>
+#include <utility>
 
 #include "os/clock.h"
 #include "os/failure_point.h"
@@ -43,8 +41,9 @@ std::string DurablePath(const os::FileFacts& database) {
 // Naming a VFS also avoids the application's default, which may encrypt, or keep nothing.
 store::Database OpenWithoutLocking(const std::string& path) {
   sqlite3* opened = nullptr;
-  const int status = sqlite3_open_v2(path.c_str(), &opened,
-                                     SQLITE_OPEN_READWRITE | SQLITE_OPEN_PRIVATECACHE, "unix-none");
+  const int status =
+      sqlite3_open_v2(os::NativeSpelling(path).c_str(), &opened,
+                      SQLITE_OPEN_READWRITE | SQLITE_OPEN_PRIVATECACHE, os::kVfsWithoutLocks);
   store::Database db(opened);
   if (status != SQLITE_OK) store::FailSql(opened, Concat("cannot open ", Printable(path)));
   return db;
@@ -62,7 +61,8 @@ void CreateDurableTables(sqlite3* db, std::string_view doing) {
 Durable::Durable(const DatabaseFile& database, const table::Interrupted& interrupted)
     : path_(database ? DurablePath(*database) : ":memory:"),
       doing_(Concat("cannot use ", Printable(path_))) {
-  if (database && !locked_.emplace(path_, O_RDWR).valid()) os::FailIo("open", path_);
+  if (database && !locked_.emplace(path_, os::Access::kReadWrite).valid())
+    os::FailIo("open", path_);
   const std::int64_t deadline_ns = os::DeadlineAfter(kDurableTimeoutNs);
   while (!TryLock(database)) {
     os::Sleep(os::kMillisecondNs / 2);
@@ -73,7 +73,8 @@ Durable::Durable(const DatabaseFile& database, const table::Interrupted& interru
   db_ = OpenWithoutLocking(path_);
   if (!database) CreateDurableTables(db_.get(), doing_);
   store::Execute(db_.get(),
-                 "PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = EXTRA; BEGIN EXCLUSIVE",
+                 "PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = EXTRA; "
+                 "PRAGMA fullfsync = ON; BEGIN EXCLUSIVE",
                  doing_);
   CheckFormat();
   ++durables_open;
@@ -85,14 +86,13 @@ bool Durable::TryLock(const DatabaseFile& database) {
     return taken_ != nullptr;
   }
   const os::ByteLocks locks(*locked_, path_);
-  if (locks.TryExclusive(kPendingByte, kLockBytes)) return true;
   // The pending byte keeps new readers out, but a writer that has begun needs it to finish.
-  if (locks.HeldElsewhere(kReservedByte, 1)) {
-    locks.Unlock(kPendingByte);
-  } else {
-    std::ignore = locks.TryExclusive(kPendingByte);
+  if (locks.IsExclusiveElsewhere(kReservedByte, 1)) {
+    if (std::exchange(has_pending_byte_, false)) locks.Unlock(kPendingByte);
+    return false;
   }
-  return false;
+  has_pending_byte_ = has_pending_byte_ || locks.TryExclusive(kPendingByte);
+  return has_pending_byte_ && locks.TryExclusive(kReservedByte, kLockBytes - 1);
 }
 
 Durable::~Durable() { --durables_open; }

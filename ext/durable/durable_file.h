@@ -64,6 +64,7 @@ class Durable {
 
   std::string path_;
   std::string doing_;
+  bool has_pending_byte_ = false;
   // One of these two is the lock, which must outlast `db_`.
   std::optional<os::PrivateDescriptor> locked_;
   std::unique_ptr<std::atomic<bool>, GiveBack> taken_;

@@ -1,7 +1,5 @@
 #include "history/ring_file.h"
 
-#include <fcntl.h>
-
 #include <cerrno>
 
 namespace lockgraph::history {
@@ -12,9 +10,9 @@ RingFile::RingFile(const std::optional<os::FileFacts>& database)
 }
 
 const os::PrivateDescriptor* RingFile::Open(std::optional<os::PrivateDescriptor>& opened,
-                                            int flags) const {
+                                            os::Access access) const {
   if (in_memory_) return &*in_memory_;
-  if (opened.emplace(path_, flags | O_NOFOLLOW | O_NONBLOCK).valid()) return &*opened;
+  if (opened.emplace(path_, access).valid()) return &*opened;
   if (errno != ENOENT) os::FailIo("open", path_);
   return nullptr;
 }
@@ -23,10 +21,10 @@ std::size_t RingFile::Write(std::span<const PlacedRecord> records) const noexcep
   std::size_t written = 0;
   try {
     std::optional<os::PrivateDescriptor> opened;
-    const os::PrivateDescriptor* file = Open(opened, O_WRONLY);
+    const os::PrivateDescriptor* file = Open(opened, os::Access::kWriteOwn);
     if (file == nullptr && database_) {
       os::CreateLike(path_, *database_);
-      file = Open(opened, O_WRONLY);
+      file = Open(opened, os::Access::kWriteOwn);
     }
     for (const PlacedRecord& record : records) {
       if (file == nullptr || !os::TryWriteAt(*file, record.offset, record.bytes)) break;
@@ -40,14 +38,15 @@ std::size_t RingFile::Write(std::span<const PlacedRecord> records) const noexcep
 
 DecodedRing RingFile::Read(std::size_t most_events) const {
   std::optional<os::PrivateDescriptor> opened;
-  const os::PrivateDescriptor* file = Open(opened, O_RDONLY);
+  const os::PrivateDescriptor* file = Open(opened, os::Access::kReadOwn);
   if (file == nullptr) return {};
   return DecodeRing(os::ReadUpTo(*file, RingBytesFor(kMaxRows), path_), most_events);
 }
 
 void RingFile::Empty() const {
   std::optional<os::PrivateDescriptor> opened;
-  if (const os::PrivateDescriptor* file = Open(opened, O_WRONLY)) os::Truncate(*file, path_);
+  if (const os::PrivateDescriptor* file = Open(opened, os::Access::kWriteOwn))
+    os::Truncate(*file, path_);
 }
 
 }  // namespace lockgraph::history

@@ -32,7 +32,8 @@ class RingFile {
 
  private:
   // Null where there is no such file.
-  const os::PrivateDescriptor* Open(std::optional<os::PrivateDescriptor>& opened, int flags) const;
+  const os::PrivateDescriptor* Open(std::optional<os::PrivateDescriptor>& opened,
+                                    os::Access access) const;
 
   std::optional<os::FileFacts> database_;
   std::string path_;

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -25,8 +26,23 @@ struct FileFacts {
 };
 FileFacts Describe(const std::string& path);
 
+// The one way to write the name that SQLite gives a file, where a system takes several.
+std::string CanonicalSpelling(const char* path);
+// How to name a file to SQLite.
+std::string NativeSpelling(const std::string& path);
+
+// SQLite's own file systems, with its locks and without.
+extern const char* const kVfs;
+extern const char* const kVfsWithoutLocks;
+
+extern const bool kOpenFilesCanBeDeleted;
+
 // Makes an empty file with the owner and permissions of `like`, unless there is one.
 void CreateLike(const std::string& path, const FileFacts& like);
+
+// Makes an empty file with the permissions that SQLite would give, unless there is one. Sets errno
+// where it cannot.
+bool TryCreate(const std::string& path);
 
 // The name of the file system that holds `path`, where it is one that several machines mount.
 std::optional<std::string_view> NetworkFileSystemOf(const std::string& path);
@@ -48,17 +64,24 @@ void Truncate(const PrivateDescriptor& file, std::string_view path);
 // ends. They need not lie within the file.
 class ByteLocks {
  public:
-  ByteLocks(const PrivateDescriptor& file, std::string_view path) : file_(file), path_(path) {}
+  ByteLocks(const OpenFile& file, std::string_view path) : file_(file), path_(path) {}
+  // For bytes that the file may really have. On Windows, to lock them would bar others from them.
+  static ByteLocks BesideContent(const OpenFile& file, std::string_view path);
 
   [[nodiscard]] bool TryExclusive(std::uint64_t first, std::uint64_t count = 1) const;
   void Share(std::uint64_t byte) const;
   void Unlock(std::uint64_t byte) const noexcept;
-  // Whether another open file locks any of `count` bytes; 0 means all from `first` on.
-  [[nodiscard]] bool HeldElsewhere(std::uint64_t first, std::uint64_t count) const;
+
+  // Whether another open file locks any of `count` bytes; 0 means all from `first` on. This one
+  // must lock none of them. Windows can tell only by trying, which may fail a TryExclusive() or
+  // mislead an IsSharedElsewhere() of the same moment.
+  [[nodiscard]] bool IsExclusiveElsewhere(std::uint64_t first, std::uint64_t count) const;
+  [[nodiscard]] bool IsSharedElsewhere(std::uint64_t first, std::uint64_t count) const;
 
  private:
-  const PrivateDescriptor& file_;
+  const OpenFile& file_;
   std::string_view path_;
+  std::uint64_t origin_ = 0;
 };
 
 // A file mapped once, with room to grow, so that growing never moves it.
@@ -76,7 +99,8 @@ class MappedFile {
   [[nodiscard]] std::size_t mapped_bytes() const { return mapped_bytes_; }
   [[nodiscard]] std::byte* base() const { return base_; }
   [[nodiscard]] const std::string& path() const { return path_; }
-  [[nodiscard]] ByteLocks locks() const { return {descriptor_, path_}; }
+  [[nodiscard]] ByteLocks locks() const { return ByteLocks::BesideContent(descriptor_, path_); }
+  // What lies within it and within mapped_bytes() may then be used.
   [[nodiscard]] std::uint64_t Size() const;
   [[nodiscard]] bool IsAtItsPath() const;
 
@@ -85,6 +109,7 @@ class MappedFile {
   // Also asks the file system to overwrite the file in place from now on.
   void Empty() const;
   // Gives the range its disk blocks, so that a full disk is an error here and not SIGBUS later.
+  // Only one caller at a time may lengthen the file.
   void Allocate(std::uint64_t offset, std::uint64_t bytes) const;
 
  private:
@@ -92,6 +117,9 @@ class MappedFile {
   PrivateDescriptor descriptor_;
   std::size_t mapped_bytes_ = 0;
   std::byte* base_ = nullptr;
+  // What else the system needs to keep.
+  struct Views;
+  std::unique_ptr<Views> views_;
 };
 
 }  // namespace lockgraph::os

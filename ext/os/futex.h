@@ -5,7 +5,8 @@
 
 namespace lockgraph::os {
 
-// Sleeps while `word` holds `expected`. May return early.
+// Sleeps while `word`, which is in a MappedFile, holds `expected`. May return early. Where several
+// sleep on one word, Windows may let one of them miss a wake.
 void FutexWait(const std::atomic<std::uint32_t>& word, std::uint32_t expected,
                std::int64_t duration_ns);
 void FutexWake(const std::atomic<std::uint32_t>& word);

@@ -22,26 +22,43 @@ inline std::uint32_t fork_generation = 0;
 // who hold this, so take it for calls that the application does not know to be under way.
 [[nodiscard]] std::shared_lock<std::shared_mutex> HoldOffForksInSqlite();
 
+// A descriptor, or on Windows a handle, of which only 32 bits count.
+class OpenFile {
+ public:
+  [[nodiscard]] bool valid() const { return number_ >= 0; }
+  [[nodiscard]] int number() const { return number_; }
+
+ protected:
+  int number_ = -1;
+};
+
+enum class Access : std::uint8_t {
+  kRead,
+  kReadWrite,
+  // Fails with EEXIST where there is such a file.
+  kCreate,
+  // These three follow no symbolic link, and wait for no pipe.
+  kReadOwn,
+  kWriteOwn,
+  kReadWriteOwn,
+};
+
 // A descriptor that neither a forked child nor a started program inherits. Otherwise they would
 // keep its locks alive after this process has died.
-class PrivateDescriptor {
+class PrivateDescriptor : public OpenFile {
  public:
   // Leaves it invalid, with errno set, where the file cannot be opened.
-  PrivateDescriptor(const std::string& path, int flags);
-  // A file that exists in memory only.
+  PrivateDescriptor(const std::string& path, Access access);
+  // A file that has no name, and is in memory as far as the system allows.
   PrivateDescriptor();
   ~PrivateDescriptor();
   PrivateDescriptor(const PrivateDescriptor&) = delete;
   PrivateDescriptor& operator=(const PrivateDescriptor&) = delete;
 
-  [[nodiscard]] bool valid() const { return number_ >= 0; }
-  [[nodiscard]] int number() const { return number_; }
-
  private:
   friend struct ForkHandlers;
   void Adopt(int number) noexcept;
 
-  int number_ = -1;
   PrivateDescriptor* next_ = nullptr;
 };
 

@@ -4,6 +4,7 @@
 #include <system_error>
 
 #include "core/error.h"
+#include "os/files.h"
 #include "os/process.h"
 
 SQLITE_EXTENSION_INIT1
@@ -103,8 +104,8 @@ void Statement::Bind(int index, std::nullptr_t) { Check(sqlite3_bind_null(get(),
 Database Open(const std::string& path) {
   sqlite3* opened = nullptr;
   // The application's default file system may be one that encrypts, or keeps nothing.
-  const int status = sqlite3_open_v2(path.c_str(), &opened,
-                                     SQLITE_OPEN_READWRITE | SQLITE_OPEN_PRIVATECACHE, "unix");
+  const int status = sqlite3_open_v2(os::NativeSpelling(path).c_str(), &opened,
+                                     SQLITE_OPEN_READWRITE | SQLITE_OPEN_PRIVATECACHE, os::kVfs);
   Database db(opened);
   if (status != SQLITE_OK) FailSql(opened, Concat("cannot open ", Printable(path)));
   return db;

@@ -1,7 +1,5 @@
 #include "table/side_file.h"
 
-#include <fcntl.h>
-
 #include <memory>
 #include <new>
 
@@ -58,10 +56,10 @@ SideFile::SideFile(const std::optional<os::FileFacts>& database, const Interrupt
                    const Restore& restore)
     : file_(CreateSideFile(database)) {
   os::ReadClockOffsets();
-  if (database) {
+  if (database && os::kOpenFilesCanBeDeleted) {
     const std::size_t name_start = database->real_path.rfind('/') + 1;
     folder_path_ = database->real_path.substr(0, name_start);
-    folder_.emplace(folder_path_, O_RDONLY | O_DIRECTORY);
+    folder_.emplace(folder_path_, os::Access::kRead);
     if (!folder_->valid()) os::FailIo("open the folder", folder_path_);
     folder_byte_ =
         HashBytes(HashNumber(0, database->inode), database->real_path.substr(name_start)) >> 2;
@@ -81,7 +79,7 @@ void SideFile::Admit(const Interrupted& interrupted, const Restore& restore) {
     os::Sleep(kPollNs);
   }
 
-  if (locks.HeldElsewhere(kFirstProcess, 0)) {
+  if (locks.IsExclusiveElsewhere(kFirstProcess, 0)) {
     CheckSignature();
     Map();
     Enter();
@@ -111,7 +109,7 @@ void SideFile::CheckSignature() const {
 void SideFile::CheckNotDeleted() const {
   if (!folder_) return;
   const std::int64_t deadline = os::DeadlineAfter(kExitTimeoutNs);
-  while (os::ByteLocks(*folder_, folder_path_).HeldElsewhere(folder_byte_, 1)) {
+  while (os::ByteLocks(*folder_, folder_path_).IsSharedElsewhere(folder_byte_, 1)) {
     if (os::MonotonicNs() > deadline) {
       Fail(Cause::kIo, Printable(file_.path()), " was deleted or replaced while in use; ",
            "close every connection that still uses the old one");
@@ -169,7 +167,7 @@ void SideFile::Grow(std::uint64_t offset, std::uint64_t bytes) const {
   file_.Allocate(offset, bytes);
   const std::uint64_t end = offset + bytes;
   if (end > file_.mapped_bytes() ||
-      file_.locks().HeldElsewhere(kShortMappingByte, (end + kMegabyte - 1) / kMegabyte)) {
+      file_.locks().IsSharedElsewhere(kShortMappingByte, (end + kMegabyte - 1) / kMegabyte)) {
     Fail(Cause::kLimit, "the lock table is full at ", offset / kMegabyte, " MiB, as a process ",
          "that uses it has little address space (ulimit -v); release some locks");
   }
@@ -232,7 +230,7 @@ void SideFile::StartTokensAbove(Token floor) const {
 
 bool SideFile::IsAlive(std::uint64_t process) const {
   return process == process_ ||
-         (process >= kFirstProcess && file_.locks().HeldElsewhere(process, 1));
+         (process >= kFirstProcess && file_.locks().IsExclusiveElsewhere(process, 1));
 }
 
 void SideFile::FailDamaged() const {

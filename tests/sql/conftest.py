@@ -1,17 +1,11 @@
-import signal
-
 import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from cluster_kit import Cluster  # noqa: E402
-from harness import Space  # noqa: E402
-from postgres import running_server  # noqa: E402
+from harness import Space, system  # noqa: E402
+from ports import pytest_collection_modifyitems, pytest_ignore_collect  # noqa: E402, F401
 
-# Under nohup, or in a script's background, every program that a test starts would ignore these.
-signal.signal(signal.SIGHUP, signal.SIG_DFL)
-signal.signal(signal.SIGQUIT, signal.SIG_DFL)
-signal.signal(signal.SIGINT, signal.default_int_handler)
+system.prepare()
 
 
 @pytest.fixture
@@ -40,6 +34,7 @@ def db(space):
 
 @pytest.fixture
 def cluster(tmp_path, new_space):
+    from cluster_kit import Cluster
     made = Cluster(tmp_path, new_space)
     yield made
     made.close()
@@ -47,5 +42,6 @@ def cluster(tmp_path, new_space):
 
 @pytest.fixture(scope="session")
 def postgres():
+    from postgres import running_server
     with running_server() as server:
         yield server

@@ -4,8 +4,8 @@
 #include <string>
 
 #include "core/mode.h"
-#include "descriptor.h"
 #include "locks.h"
+#include "os/program/command.h"
 
 namespace lockgraph::cli {
 
@@ -24,7 +24,7 @@ struct Grant {
 };
 
 // Says, by two of the kernel's locks on the side file, that a command may be at work under a grant.
-// A forked process shares both, so they last until it has ended too.
+// Both last until the command has ended, whichever process is killed.
 //
 // - The byte by which this process counts as alive, so the grant outlasts the process.
 // - A byte for the name and the mode. A grant can be taken away at any moment, and the next `run`
@@ -42,7 +42,12 @@ class InUse {
   void End() const;
 
  private:
-  Descriptor side_file_;
+  [[nodiscard]] os::ByteLocks locks() const {
+    return os::ByteLocks::BesideContent(side_file_, path_);
+  }
+
+  std::string path_;
+  os::KeptFile side_file_;
   std::uint64_t byte_ = 0;
   std::uint64_t permit_byte_ = 0;
 };

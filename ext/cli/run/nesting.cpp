@@ -4,8 +4,7 @@
 #include <future>
 
 #include "os/futex.h"
-#include "run/keeper.h"
-#include "run/process_tree.h"
+#include "os/program/command.h"
 
 namespace lockgraph::cli {
 namespace {
@@ -48,14 +47,13 @@ constexpr std::string_view kFindParent = R"(
 // Going by ancestry and not by the environment, which sudo clears and a daemon keeps for too long.
 std::vector<std::string> RunsAround(SqlLocks& locks) {
   std::vector<std::string> txns;
-  for (const Process& ancestor : Ancestors()) {
-    if (ancestor.name != kKeeperName) continue;
-    std::string txn = TxnOfKeeper(TitleOf(ancestor.pid));
+  for (const os::EnclosingRun& run : os::EnclosingRuns()) {
+    std::string txn = locks.Value(
+        "SELECT coalesce((SELECT txn FROM lock_transactions WHERE pid = ? AND ? IN ('', txn) "
+        "ORDER BY length(txn), txn), '')",
+        std::int64_t{run.pid}, run.txn);
     // Else it is a run on another database.
-    if (locks.Value("SELECT count(*) FROM lock_transactions WHERE txn = ? AND pid = ?", txn,
-                    std::int64_t{ancestor.parent}) != "0") {
-      txns.push_back(std::move(txn));
-    }
+    if (!txn.empty()) txns.push_back(std::move(txn));
   }
   return txns;
 }

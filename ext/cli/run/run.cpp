@@ -1,10 +1,8 @@
-#include <fcntl.h>
-#include <sys/stat.h>
-
+#include <cerrno>
 #include <climits>
 #include <optional>
 
-#include "run/keeper.h"
+#include "os/program/command.h"
 #include "run/nesting.h"
 #include "subcommand.h"
 
@@ -18,7 +16,7 @@ struct RunOptions {
   std::string timeout_ms = "-1";
   std::optional<std::string> label;
   bool create = false;
-  int busy_status = EX_TEMPFAIL;
+  int busy_status = kExitTryAgain;
   int grace_ms = 500;
   int min_hold_ms = 0;
 };
@@ -30,14 +28,11 @@ std::string LabelOf(const std::vector<std::string>& command) {
   return label;
 }
 
-// To SQLite an empty file is an empty database. The permissions are those that it would give.
+// To SQLite an empty file is an empty database.
 void CreateIfMissing(const std::string& path) {
-  if (access(path.c_str(), F_OK) == 0) return;
-  const Descriptor file(
-      open(path.c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR | S_IRGRP | S_IROTH));
-  if (file.number() >= 0) return;
+  if (os::TryCreate(path)) return;
   const std::string reason = std::generic_category().message(errno);
-  throw ExitError(EX_NOINPUT, Cause::kInvalid,
+  throw ExitError(kExitNoInput, Cause::kInvalid,
                   Concat("cannot create '", Printable(path), "': ", reason));
 }
 
@@ -53,11 +48,18 @@ Mode ModeOf(const std::string& typed) {
   Fail(Cause::kInvalid, "there is no mode ", Quote(typed), "; use one of ", kModeList);
 }
 
+std::function<void()> OpenCheck(const Grant& grant) {
+  return [&grant, locks = std::make_shared<SqlLocks>(grant.database)] {
+    if (!grant.Stands(*locks)) Fail(Cause::kNotHeld, "");
+  };
+}
+
 int RunUnderLock(const RunOptions& options, const Invocation& invocation) {
   if (invocation.command.empty()) {
     Fail(Cause::kInvalid, "no command; the call is lockgraph run DATABASE NAME -- COMMAND...");
   }
   Grant grant = {invocation.database, options.name, options.site, ModeOf(options.mode)};
+  os::PrepareForCommand();
   SqlLocks locks(invocation.database);
   locks.Value("SELECT lock_config('label', ?)",
               options.label.value_or(LabelOf(invocation.command)));
@@ -73,11 +75,16 @@ int RunUnderLock(const RunOptions& options, const Invocation& invocation) {
     throw ExitError(options.busy_status, error.cause(), error.detail());
   }
 
-  setenv("LOCKGRAPH_TOKEN", grant.token.c_str(), 1);
-  const std::optional<int> status =
-      RunWithKeeper(invocation.command, grant, *in_use, options.grace_ms * os::kMillisecondNs,
-                    options.min_hold_ms * os::kMillisecondNs);
-  if (status) return *status;
+  os::SetEnvironment("LOCKGRAPH_TOKEN", grant.token);
+  const os::Watch watch = {grant.txn, [&] { return OpenCheck(grant); }, [&] { in_use->End(); },
+                           options.grace_ms * os::kMillisecondNs,
+                           options.min_hold_ms * os::kMillisecondNs};
+  if (const auto end = os::RunCommand(invocation.command, watch)) {
+    if (end->start_errno == 0) return end->status;
+    throw ExitError(end->start_errno == ENOENT ? kExitNotFound : kExitCannotStart, Cause::kIo,
+                    Concat("cannot run ", Quote(invocation.command[0]), ": ",
+                           std::generic_category().message(end->start_errno)));
+  }
   // The next lock call tells who took it.
   locks.Value("SELECT lock_try(?, 0, ?, ?)", grant.name, Word(grant.mode), grant.site);
   Fail(Cause::kNotHeld, Quote(grant.name), " was taken away while the command ran");

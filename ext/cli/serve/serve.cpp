@@ -116,7 +116,7 @@ int Serve(const Invocation& invocation, const ServeOptions& options) {
   leave();
   if (objection) Fail(Cause::kInvalid, *objection);
   log("stopped");
-  return EX_OK;
+  return kExitDone;
 }
 
 }  // namespace

@@ -1,11 +1,11 @@
 #include "rows/commit/recovery.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <map>
 
 #include "core/error.h"
 #include "os/failure_point.h"
+#include "os/paths.h"
 #include "rows/commit/locked_files.h"
 #include "rows/commit/redo.h"
 
@@ -13,8 +13,8 @@ namespace lockgraph::rows {
 namespace {
 
 std::string SchemaOf(Host& host, std::string_view txn, const std::string& file) {
-  const std::string path =
-      (std::filesystem::path(host.SpacePath()).parent_path() / file).lexically_normal();
+  const std::string path = os::ToText(
+      (os::ToPath(host.SpacePath()).parent_path() / os::ToPath(file)).lexically_normal());
   for (int index = 0; const char* schema = sqlite3_db_name(host.db(), index); ++index) {
     if (host.FilePath(schema) == path) return schema;
   }

@@ -1,9 +1,9 @@
 #include "rows/commit/redo.h"
 
 #include <algorithm>
-#include <filesystem>
 
 #include "core/error.h"
+#include "os/paths.h"
 #include "os/process.h"
 #include "rows/commit/apply.h"
 
@@ -48,8 +48,8 @@ Layout DecodeLayout(const Row& names, const Row& identity) {
 
 // From the file's folder, so that it survives a move of both.
 std::string SpaceOf(const File& file) {
-  return std::filesystem::path(file.host().SpacePath())
-      .lexically_relative(std::filesystem::path(file.path()).parent_path());
+  return os::RelativeText(os::ToPath(file.host().SpacePath()),
+                          os::ToPath(file.path()).parent_path());
 }
 
 Query OnMarks(File& file, const char* literal) {

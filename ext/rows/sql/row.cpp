@@ -148,7 +148,8 @@ std::string Row::Describe() const {
     text += slot == 0 ? "(" : ", ";
     std::array<char, 32> digits{};
     if (value.type == SQLITE_FLOAT) {
-      text.append(digits.data(), std::to_chars(digits.begin(), digits.end(), value.real).ptr);
+      text.append(digits.data(),
+                  std::to_chars(digits.data(), digits.data() + digits.size(), value.real).ptr);
     } else if (value.type == SQLITE_INTEGER) {
       Append(text, value.integer);
     } else {

@@ -2,14 +2,7 @@
 
 // SQL values and rows, compared as SQLite compares them.
 
-// GCC 12 believes that moving a small_vector reads past its end.
-#pragma GCC diagnostic push
-#ifndef __clang__
-#pragma GCC diagnostic ignored "-Wstringop-overread"
-#endif
 #include <boost/container/small_vector.hpp>
-#pragma GCC diagnostic pop
-
 #include <cstdint>
 #include <span>
 #include <string>

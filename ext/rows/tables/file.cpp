@@ -1,13 +1,14 @@
 #include "rows/tables/file.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <utility>
 
 #include "core/error.h"
 #include "core/limits.h"
 #include "os/clock.h"
+#include "os/files.h"
 #include "os/futex.h"
+#include "os/paths.h"
 
 namespace lockgraph::rows {
 namespace {
@@ -54,7 +55,8 @@ store::Database File::Open() {
   sqlite3_vfs* vfs = nullptr;
   sqlite3_file_control(host_.db(), schema_.c_str(), SQLITE_FCNTL_VFS_POINTER, &vfs);
   const bool only_reads = sqlite3_db_readonly(host_.db(), schema_.c_str()) == 1;
-  store::Database db = OpenPrivate(path_, only_reads ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE,
+  store::Database db = OpenPrivate(os::NativeSpelling(path_),
+                                   only_reads ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE,
                                    vfs != nullptr ? vfs->zName : nullptr);
   sqlite3_busy_handler(
       db.get(),
@@ -65,18 +67,18 @@ store::Database File::Open() {
 }
 
 std::string File::RelativePath() const {
-  const std::filesystem::path space = host_.SpacePath();
+  const std::filesystem::path space = os::ToPath(host_.SpacePath());
   if (space.empty()) {
     Fail(Cause::kInvalid, "the main database is in memory, so no other connection would see locks ",
          "on ", Quote(path_), "; call lock_use_space() with a database file first");
   }
-  return std::filesystem::path(path_).lexically_relative(space.parent_path());
+  return os::RelativeText(os::ToPath(path_), space.parent_path());
 }
 
 std::string File::LockName() const {
   if (path_.empty()) return schema_;
   if (host_.SpacePath() == path_) return "main";
-  return std::filesystem::path(RelativePath()).replace_extension();
+  return os::ToText(os::ToPath(RelativePath()).replace_extension());
 }
 
 bool File::IsAttachedAs(const std::string& schema) const {
@@ -85,7 +87,7 @@ bool File::IsAttachedAs(const std::string& schema) const {
            host_.FilePath(schema.c_str()).empty();
   }
   const char* path = sqlite3_db_filename(host_.db(), schema.c_str());
-  if (path == nullptr || path != path_) return false;
+  if (path == nullptr || (path != path_ && os::CanonicalSpelling(path) != path_)) return false;
   // Another file may have been attached under the same path.
   int has_moved = 0;
   if (private_ && schema != "main") {

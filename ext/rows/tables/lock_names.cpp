@@ -13,7 +13,8 @@ namespace {
 template <typename Number>
 void SpellNumber(std::string& name, Number number) {
   std::array<char, 32> digits{};
-  name.append(digits.data(), std::to_chars(digits.begin(), digits.end(), number).ptr);
+  name.append(digits.data(),
+              std::to_chars(digits.data(), digits.data() + digits.size(), number).ptr);
 }
 
 void Spell(std::string& name, const Value& value, Collation collation) {

@@ -11,7 +11,8 @@ std::string DatabasePath(sqlite3* db, const char* schema) {
   sqlite3_vfs* vfs = nullptr;
   sqlite3_file_control(db, schema, SQLITE_FCNTL_VFS_POINTER, &vfs);
   const char* path = sqlite3_db_filename(db, schema);
-  return path == nullptr || (vfs != nullptr && vfs == sqlite3_vfs_find("memdb")) ? "" : path;
+  if (path == nullptr || (vfs != nullptr && vfs == sqlite3_vfs_find("memdb"))) return "";
+  return os::CanonicalSpelling(path);
 }
 
 table::Interrupted Connection::Interruption() const {

@@ -1,8 +1,8 @@
 #include "sqlite/connection/values.h"
 
 #include <charconv>
+#include <chrono>
 #include <cstdio>
-#include <ctime>
 #include <new>
 
 #include "core/error.h"
@@ -12,7 +12,7 @@ namespace lockgraph::sqlite {
 namespace {
 
 std::string_view WriteDigits(std::int64_t number, Digits& digits) {
-  return {digits.data(), std::to_chars(digits.begin(), digits.end(), number).ptr};
+  return {digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), number).ptr};
 }
 
 }  // namespace
@@ -52,13 +52,15 @@ std::optional<std::string_view> BytesOfOther(sqlite3_value* value, int type, Dig
 }
 
 std::string FormatTime(std::int64_t wall_us) {
-  const std::time_t seconds = wall_us / 1'000'000;
-  std::tm parts{};
-  gmtime_r(&seconds, &parts);
-  std::array<char, 48> text{};
-  const std::size_t size = std::strftime(text.data(), text.size(), "%FT%T", &parts);
-  std::snprintf(&text.at(size), text.size() - size, ".%03dZ",
-                static_cast<int>(wall_us / 1000 % 1000));
+  namespace chrono = std::chrono;
+  const chrono::sys_time<chrono::milliseconds> at{chrono::milliseconds(wall_us / 1000)};
+  const auto day = chrono::floor<chrono::days>(at);
+  const chrono::year_month_day date(day);
+  const auto ms = static_cast<int>((at - day).count());
+  std::array<char, 64> text{};
+  std::snprintf(text.data(), text.size(), "%d-%02u-%02uT%02d:%02d:%02d.%03dZ", int{date.year()},
+                unsigned{date.month()}, unsigned{date.day()}, ms / 3'600'000, ms / 60'000 % 60,
+                ms / 1000 % 60, ms % 1000);
   return text.data();
 }
 

@@ -6,6 +6,7 @@
 #include "lock/acquire.h"
 #include "lock/holders.h"
 #include "lock/session.h"
+#include "os/paths.h"
 #include "sqlite/binding/features.h"
 #include "sqlite/queue/write_queue.h"
 #include "sqlite/transaction/enlisted_table.h"
@@ -66,8 +67,8 @@ void LockIsWriting(Call& call) {
 void LockUseSpace(Call& call) {
   const std::string path(call.Bytes(0).value_or(""));
   std::error_code ignored;
-  if (!call.IsNull(0) &&
-      (path.find('\0') != std::string::npos || !std::filesystem::is_regular_file(path, ignored))) {
+  if (!call.IsNull(0) && (path.find('\0') != std::string::npos ||
+                          !std::filesystem::is_regular_file(os::ToPath(path), ignored))) {
     call.Refuse(0, "must name a database file that exists");
   }
   call.connection().UseSpace(path);

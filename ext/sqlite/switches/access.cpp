@@ -122,7 +122,7 @@ bool WriteInTurn(Connection& connection, Writes writes,
 
 }  // namespace
 
-std::int64_t SwitchClockUs() { return os::ReadClockNs(CLOCK_REALTIME) / os::kMicrosecondNs; }
+std::int64_t SwitchClockUs() { return os::WallNs() / os::kMicrosecondNs; }
 
 switches::StoredDevice SwitchTables::Stored(std::string_view name) const {
   auto stored = exist_ ? storage_.Find(name) : std::nullopt;

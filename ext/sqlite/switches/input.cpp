@@ -86,8 +86,9 @@ std::optional<std::int64_t> ParseMask(std::string_view text) {
   const int base = SameWord(prefix, "0b") ? 2 : SameWord(prefix, "0x") ? 16 : 10;
   if (base == 10) return ParseInteger(text);
   std::int64_t number = 0;
-  const auto [end, error] = std::from_chars(text.begin() + 2, text.end(), number, base);
-  return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
+  const char* last = text.data() + text.size();
+  const auto [end, error] = std::from_chars(text.data() + 2, last, number, base);
+  return error == std::errc() && end == last ? std::optional(number) : std::nullopt;
 }
 
 }  // namespace

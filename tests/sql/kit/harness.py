@@ -23,8 +23,6 @@ LOCKGRAPH_EXHAUSTIVE=1 adds the cases that are too slow for every run.
 import contextlib
 import json
 import os
-import select
-import signal
 import sqlite3
 import subprocess
 import sys
@@ -33,12 +31,17 @@ from pathlib import Path
 
 import pytest
 
+if os.name == "nt":
+    import system_windows as system
+else:
+    import system_posix as system
+
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[2]
 BUILD = Path(os.environ.get("LOCKGRAPH_BUILD", ROOT / "build")).resolve()
-EXTENSION = BUILD / "lockgraph.so"
+EXTENSION = BUILD / system.EXTENSION_NAME
 # The same code, but it obeys LOCKGRAPH_FAIL_AT and LOCKGRAPH_STOP_AT.
-TESTING_EXTENSION = BUILD / "testing" / "lockgraph.so"
+TESTING_EXTENSION = BUILD / "testing" / system.EXTENSION_NAME
 SQLITE3 = os.environ.get("LOCKGRAPH_SQLITE3", "sqlite3")
 SANITIZED = "libasan" in os.environ.get("LD_PRELOAD", "")
 EXHAUSTIVE = bool(os.environ.get("LOCKGRAPH_EXHAUSTIVE"))
@@ -46,8 +49,8 @@ long_form = pytest.mark.skipif(not EXHAUSTIVE, reason="needs LOCKGRAPH_EXHAUSTIV
 
 # Only a failing test waits this long.
 PATIENCE_S = 30
-# A prefix for commands, so that no process outlives a test run that was cut short.
-DIE_WITH_PARENT = ["setpriv", "--pdeathsig", "KILL"]
+DIE_WITH_PARENT = system.DIE_WITH_PARENT
+KILLED = system.KILLED
 
 CODES = {
     **dict.fromkeys(["deadlock", "died", "wounded", "killed", "lease_lost", "conflict"],
@@ -181,9 +184,7 @@ class Process(Queries):
 
     def done(self, timeout_s=0):
         """Whether finish() would return or raise at once."""
-        poller = select.poll()
-        poller.register(self.popen.stdout, select.POLLIN)
-        return bool(poller.poll(timeout_s * 1000))
+        return system.is_readable(self.popen.stdout, timeout_s)
 
     def finish(self, timeout_s=PATIENCE_S):
         """The rows of the started statement. Raises its error, or ProcessDied."""
@@ -211,14 +212,14 @@ class Process(Queries):
         return self.result()
 
     def is_stopped(self):
-        return Path(f"/proc/{self.pid}/stat").read_text().rpartition(") ")[2].startswith("T")
+        return system.is_stopped(self.popen)
 
     def stop(self):
-        self.popen.send_signal(signal.SIGSTOP)
+        system.stop(self.popen)
         wait_until(self.is_stopped, "the process to stop")
 
     def resume(self):
-        self.popen.send_signal(signal.SIGCONT)
+        system.resume(self.popen)
 
     def kill(self):
         self.popen.kill()
@@ -232,7 +233,7 @@ class Process(Queries):
     def close(self):
         if self.popen.returncode is None:
             self.kill()
-        with contextlib.suppress(BrokenPipeError):
+        with contextlib.suppress(OSError):
             self.popen.stdin.close()
         self.popen.stdout.close()
 

@@ -72,7 +72,7 @@ def live_and_die(space, fail_at):
         busy_life(doomed)
         doomed.exit()
     except ProcessDied:
-        assert doomed.popen.returncode == -signal.SIGKILL
+        assert doomed.popen.returncode == KILLED
     if not handed:
         corpse.kill()
         heir.start("SELECT lock_acquire('handed')")

@@ -1,26 +1,34 @@
-#include "run/keeper.h"
+// `run` starts a keeper, and the keeper starts the command:
+//
+//     lockgraph run      the holder; in the caller's process group, so it gets the caller's signals
+//     └─ lock-keeper     in a session of its own, so it gets none of them
+//        └─ COMMAND      in the caller's process group, so it has the terminal
+//
+// Both follow the tree and share the KeptFile. Whichever is killed, the other ends the command's
+// tree, and the lock passes on only after that.
 
+#include <fcntl.h>
 #include <poll.h>
-#include <sys/prctl.h>
-#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include <algorithm>
+#include <array>
+#include <cerrno>
 #include <csignal>
+#include <cstdlib>
 
+#include "core/error.h"
 #include "os/clock.h"
-#include "os/files.h"
-#include "run/process_tree.h"
-#include "subcommand.h"
+#include "os/program/command.h"
+#include "os/program/posix/process_tree.h"
 
-namespace lockgraph::cli {
+namespace lockgraph::os {
 namespace {
 
 constexpr int kExitCannotRun = 126;
-constexpr int kExitNotFound = 127;
 constexpr int kExitSignalBase = 128;
 constexpr int kCheckEveryMs = 100;
-constexpr std::string_view kTitleStart = "keeper ";
 constexpr std::array kPassedOn = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
 
 // From `run` to its keeper.
@@ -46,9 +54,10 @@ class KeeperSocket {
  public:
   static std::pair<KeeperSocket, KeeperSocket> Make() {
     std::array<int, 2> ends{};
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-      os::FailIo("start", "the command");
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) != 0) {
+      FailIo("start", "the command");
     }
+    for (const int end : ends) fcntl(end, F_SETFD, FD_CLOEXEC);
     return {KeeperSocket(ends[0]), KeeperSocket(ends[1])};
   }
 
@@ -63,10 +72,10 @@ class KeeperSocket {
     Message message{};
     ssize_t size = 0;
     // An end that closed with messages unread gives ECONNRESET once, before what it had sent.
-    while ((size = recv(number(), &message, sizeof message, 0)) < 0 &&
+    while ((size = recv(number(), &message, sizeof message, MSG_WAITALL)) < 0 &&
            (errno == EINTR || errno == ECONNRESET)) {
     }
-    return size > 0 ? std::optional(message) : std::nullopt;
+    return size == sizeof message ? std::optional(message) : std::nullopt;
   }
 
   void Close() { socket_ = Descriptor(); }
@@ -81,34 +90,24 @@ class KeeperSocket {
 // Blocks SIGCHLD and the signals that are passed on. Each process that shares it reads its own.
 class Signals {
  public:
-  Signals() {
-    sigset_t wanted;
-    sigemptyset(&wanted);
-    sigaddset(&wanted, SIGCHLD);
-    for (const int each : kPassedOn) sigaddset(&wanted, each);
-    // Were it ignored, the command's exit status would be thrown away.
-    std::signal(SIGCHLD, SIG_DFL);
-    sigprocmask(SIG_BLOCK, &wanted, &original_);
-    file_ = Descriptor(signalfd(-1, &wanted, SFD_CLOEXEC | SFD_NONBLOCK));
-    if (file_.number() < 0) os::FailIo("start", "the command");
-  }
+  Signals() : queue_(Block(original_)) {}
 
   // Waits for a signal or a message, and says whether the channel can be read.
   [[nodiscard]] bool Await(const KeeperSocket& channel, int timeout_ms) const {
-    std::array<pollfd, 2> files = {{{channel.number(), POLLIN, 0}, {file_.number(), POLLIN, 0}}};
-    return poll(files.data(), files.size(), timeout_ms) > 0 && files[0].revents != 0;
+    std::array<pollfd, 2> files = {{{channel.number(), POLLIN, 0}, {queue_.number(), POLLIN, 0}}};
+    return poll(files.data(), files.size(), SignalQueue::Patience(timeout_ms)) > 0 &&
+           files[0].revents != 0;
   }
 
   void Await(int timeout_ms) const {
-    pollfd file = {file_.number(), POLLIN, 0};
-    poll(&file, 1, timeout_ms);
+    pollfd file = {queue_.number(), POLLIN, 0};
+    poll(&file, 1, SignalQueue::Patience(timeout_ms));
   }
 
   [[nodiscard]] std::optional<Order> Next() const {
-    for (signalfd_siginfo info{}; read(file_.number(), &info, sizeof info) > 0;) {
-      const int number = static_cast<int>(info.ssi_signo);
-      const bool typed = (number == SIGINT || number == SIGQUIT) && info.ssi_code == SI_KERNEL;
-      if (number != SIGCHLD) return Order{number, typed};
+    while (const std::optional<Signal> next = queue_.Next()) {
+      const bool typed = (next->number == SIGINT || next->number == SIGQUIT) && next->from_kernel;
+      if (next->number != SIGCHLD) return Order{next->number, typed};
     }
     return std::nullopt;
   }
@@ -116,8 +115,19 @@ class Signals {
   void Restore() const { sigprocmask(SIG_SETMASK, &original_, nullptr); }
 
  private:
+  static sigset_t Block(sigset_t& original) {
+    sigset_t wanted;
+    sigemptyset(&wanted);
+    sigaddset(&wanted, SIGCHLD);
+    for (const int each : kPassedOn) sigaddset(&wanted, each);
+    // Were it ignored, the command's exit status would be thrown away.
+    std::signal(SIGCHLD, SIG_DFL);
+    sigprocmask(SIG_BLOCK, &wanted, &original);
+    return wanted;
+  }
+
   sigset_t original_{};
-  Descriptor file_;
+  SignalQueue queue_;
 };
 
 // Not one that the caller has had ignored, as nohup does.
@@ -130,46 +140,39 @@ bool AsksToEnd(int number) {
 
 class Keeper {
  public:
-  Keeper(const Grant& grant, const InUse& in_use, const Signals& signals, const KeeperSocket& run,
-         std::int64_t grace_ns)
-      : grant_(grant), in_use_(in_use), signals_(signals), run_(run), grace_ns_(grace_ns) {}
+  Keeper(const Watch& watch, const Signals& signals, const KeeperSocket& run)
+      : watch_(watch), signals_(signals), run_(run) {}
 
   [[noreturn]] void Main(const std::vector<std::string>& command) {
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, nullptr);
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
     try {
-      // Whoever kills `lockgraph` or the command by name must not hit the keeper with it.
-      Retitle(kKeeperName, Concat(kTitleStart, grant_.txn));
-      // A connection of its own, as `run` may be stopped when the lock is taken away.
-      SqlLocks locks(grant_.database);
-      CheckGrant(locks);
-      Watch(locks, Start(command));
+      BecomeKeeper(watch_.txn);
+      // A check of its own, as `run` may be stopped when the lock is taken away.
+      const std::function<void()> check = watch_.open_check();
+      check();
+      Follow(check, Start(command));
     } catch (const Error& error) {
       GiveUp(error);
     } catch (const std::exception& error) {
       GiveUp(Error(Cause::kIo, Printable(error.what())));
     }
-    in_use_.End();
+    watch_.on_end();
     _exit(0);
   }
 
  private:
-  void CheckGrant(SqlLocks& locks) const {
-    if (!grant_.Stands(locks)) Fail(Cause::kNotHeld, "");
-  }
-
   // The channel gives the errno of a command that could not be run.
   KeeperSocket Start(std::vector<std::string> command) {
     std::vector<char*> words(command.size() + 1);
     std::ranges::transform(command, words.begin(), [](std::string& word) { return word.data(); });
     auto [ours, theirs] = KeeperSocket::Make();
     command_ = fork();
-    if (command_ < 0) os::FailIo("start", "the command");
+    if (command_ < 0) FailIo("start", "the command");
     if (command_ == 0) {
       ours.Close();
-      prctl(PR_SET_PDEATHSIG, SIGKILL);
+      DieWithParent();
       if (theirs.Receive<bool>()) {
         signals_.Restore();
         execvp(words[0], words.data());
@@ -183,19 +186,20 @@ class Keeper {
     return std::move(ours);
   }
 
-  void Watch(SqlLocks& locks, const KeeperSocket& start) {
+  void Follow(const std::function<void()>& check, const KeeperSocket& start) {
     for (;;) {
       if (signals_.Await(run_, kCheckEveryMs)) {
         const std::optional<Order> order = run_.Receive<Order>();
-        if (!order) return EndDescendants(0, run_.number());
+        if (!order) return tree_.End(0, run_.number());
         if (order->signal == 0) break;
         Obey(*order);
       }
       // These come from a command that signals its parent.
       while (const std::optional<Order> order = signals_.Next()) Obey(*order);
+      tree_.Look();
       const std::optional<int> status = Reap();
       try {
-        CheckGrant(locks);
+        check();
       } catch (const Error& error) {
         // A check that a stopped process held up says nothing about the lock.
         if (error.cause() != Cause::kTimeout) throw;
@@ -203,7 +207,7 @@ class Keeper {
       if (status) run_.Send(Ending{*status, start.Receive<int>().value_or(0)});
       if (command_ == 0 && cut_short_) break;
     }
-    if (cut_short_) EndDescendants(grace_ns_, run_.number());
+    if (cut_short_) tree_.End(watch_.grace_ns, run_.number());
   }
 
   void Obey(const Order& order) {
@@ -223,18 +227,17 @@ class Keeper {
     return std::nullopt;
   }
 
-  void GiveUp(const Error& error) const {
-    EndDescendants(grace_ns_, run_.number());
+  void GiveUp(const Error& error) {
+    tree_.End(watch_.grace_ns, run_.number());
     Ending outcome = {.cause = error.cause()};
     error.detail().copy(outcome.detail.data(), outcome.detail.size() - 1);
     run_.Send(outcome);
   }
 
-  const Grant& grant_;
-  const InUse& in_use_;
+  const Watch& watch_;
   const Signals& signals_;
   const KeeperSocket& run_;
-  std::int64_t grace_ns_;
+  ProcessTree tree_;
   // 0 once it has ended.
   pid_t command_ = 0;
   bool cut_short_ = false;
@@ -242,10 +245,11 @@ class Keeper {
 
 // Passes signals on until the keeper has ended, and returns its last outcome. One that asks for an
 // end also ends the hold that would follow.
-std::optional<Ending> Attend(const Signals& signals, const KeeperSocket& keeper,
+std::optional<Ending> Attend(const Signals& signals, const KeeperSocket& keeper, ProcessTree& tree,
                              std::int64_t& hold_until_ns) {
   for (std::optional<Ending> last;;) {
     const bool readable = signals.Await(keeper, -1);
+    tree.Look();
     while (const std::optional<Order> order = signals.Next()) {
       if (AsksToEnd(order->signal)) hold_until_ns = 0;
       keeper.Send(*order);
@@ -260,8 +264,8 @@ std::optional<Ending> Attend(const Signals& signals, const KeeperSocket& keeper,
 }
 
 void Hold(const Signals& signals, std::int64_t until_ns) {
-  for (std::int64_t left_ns = 0; (left_ns = until_ns - os::MonotonicNs()) > 0;) {
-    signals.Await(static_cast<int>(std::min(left_ns, os::kSecondNs) / os::kMillisecondNs) + 1);
+  for (std::int64_t left_ns = 0; (left_ns = until_ns - MonotonicNs()) > 0;) {
+    signals.Await(static_cast<int>(std::min(left_ns, kSecondNs) / kMillisecondNs) + 1);
     while (const std::optional<Order> order = signals.Next()) {
       if (AsksToEnd(order->signal)) return;
     }
@@ -270,45 +274,34 @@ void Hold(const Signals& signals, std::int64_t until_ns) {
 
 }  // namespace
 
-std::string TxnOfKeeper(std::string_view title) {
-  return std::string(title.starts_with(kTitleStart) ? title.substr(kTitleStart.size()) : "");
-}
+void PrepareForCommand() {}
 
-std::optional<int> RunWithKeeper(const std::vector<std::string>& command, const Grant& grant,
-                                 const InUse& in_use, std::int64_t grace_ns,
-                                 std::int64_t min_hold_ns) {
+void SetEnvironment(const char* name, const std::string& value) { setenv(name, value.c_str(), 1); }
+
+std::optional<CommandEnd> RunCommand(const std::vector<std::string>& command, const Watch& watch) {
   const Signals signals;
-  std::int64_t hold_until_ns = os::DeadlineAfter(min_hold_ns);
-  // After `helper & exec lockgraph run ...` it has children that are not the command's.
-  siginfo_t any{};
-  const bool has_children = waitid(P_ALL, 0, &any, WEXITED | WNOHANG | WNOWAIT) == 0;
-  const std::vector<Process> spared = has_children ? Descendants() : std::vector<Process>();
-  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  std::int64_t hold_until_ns = DeadlineAfter(watch.min_hold_ns);
+  ProcessTree tree;
 
   auto [to_keeper, to_run] = KeeperSocket::Make();
   const pid_t keeper = fork();
-  if (keeper < 0) os::FailIo("start", "the command");
+  if (keeper < 0) FailIo("start", "the command");
   if (keeper == 0) {
     to_keeper.Close();
-    Keeper(grant, in_use, signals, to_run, grace_ns).Main(command);
+    Keeper(watch, signals, to_run).Main(command);
   }
   to_run.Close();
-  const std::optional<Ending> outcome = Attend(signals, to_keeper, hold_until_ns);
+  const std::optional<Ending> outcome = Attend(signals, to_keeper, tree, hold_until_ns);
   int status = 0;
   waitpid(keeper, &status, 0);
   if (status != 0 || !outcome) {
-    EndDescendants(0, to_keeper.number(), spared);
-    return kExitSignalBase + SIGKILL;
+    tree.End(0, to_keeper.number());
+    return CommandEnd{kExitSignalBase + SIGKILL};
   }
   if (outcome->cause == Cause::kNotHeld) return std::nullopt;
   if (outcome->cause != Cause::kNone) Fail(outcome->cause, outcome->detail.data());
-  if (const int failure = outcome->start_errno) {
-    throw ExitError(
-        failure == ENOENT ? kExitNotFound : kExitCannotRun, Cause::kIo,
-        Concat("cannot run ", Quote(command[0]), ": ", std::generic_category().message(failure)));
-  }
-  Hold(signals, hold_until_ns);
-  return outcome->status;
+  if (outcome->start_errno == 0) Hold(signals, hold_until_ns);
+  return CommandEnd{outcome->status, outcome->start_errno};
 }
 
-}  // namespace lockgraph::cli
+}  // namespace lockgraph::os

@@ -1,12 +1,9 @@
 #include "os/files.h"
 
 #include <fcntl.h>
-#include <linux/fs.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -15,20 +12,25 @@
 #include <climits>
 #include <cstdio>
 #include <cstdlib>
-#include <system_error>
 #include <tuple>
 
 #include "core/error.h"
-#include "os/clock.h"
+#include "os/posix/system.h"
 
 namespace lockgraph::os {
 namespace {
 
+static_assert(sizeof(off_t) == sizeof(std::uint64_t), "locks are on bytes far beyond 4 GiB");
+
+constexpr std::uint32_t kReadAndWrite = 0666;
+
 struct flock ByteRange(short type, std::uint64_t first, std::uint64_t count) {
-  return {.l_type = type,
-          .l_whence = SEEK_SET,
-          .l_start = static_cast<off_t>(first),
-          .l_len = static_cast<off_t>(count)};
+  struct flock range {};
+  range.l_type = type;
+  range.l_whence = SEEK_SET;
+  range.l_start = static_cast<off_t>(first);
+  range.l_len = static_cast<off_t>(count);
+  return range;
 }
 
 // Going past it would send the host SIGXFSZ.
@@ -40,10 +42,11 @@ bool IsWithinFileSizeLimit(std::uint64_t bytes) {
 
 }  // namespace
 
-void FailIo(std::string_view action, std::string_view path) {
-  const std::string reason = std::generic_category().message(errno);
-  Fail(Cause::kIo, "cannot ", action, " ", path.empty() ? "memory" : Printable(path), ": ", reason);
-}
+const char* const kVfs = "unix";
+const char* const kVfsWithoutLocks = "unix-none";
+const bool kOpenFilesCanBeDeleted = true;
+
+std::string NativeSpelling(const std::string& path) { return path; }
 
 FileFacts Describe(const std::string& path) {
   std::array<char, PATH_MAX> real{};
@@ -52,12 +55,13 @@ FileFacts Describe(const std::string& path) {
     FailIo("find the database", path);
   }
   if (!S_ISREG(status.st_mode)) Fail(Cause::kInvalid, Quote(path), " is not a database file");
-  return {real.data(),   status.st_dev, status.st_ino,
-          status.st_uid, status.st_gid, status.st_mode & DEFFILEMODE};
+  return {real.data(),   static_cast<std::uint64_t>(status.st_dev),
+          status.st_ino, status.st_uid,
+          status.st_gid, status.st_mode & kReadAndWrite};
 }
 
 void CreateLike(const std::string& path, const FileFacts& like) {
-  const PrivateDescriptor file(path, O_RDWR | O_CREAT | O_EXCL);
+  const PrivateDescriptor file(path, Access::kCreate);
   if (!file.valid()) {
     if (errno != EEXIST) FailIo("create", path);
     return;
@@ -68,33 +72,12 @@ void CreateLike(const std::string& path, const FileFacts& like) {
   fchmod(file.number(), like.permissions | S_IRUSR | S_IWUSR);
 }
 
-std::optional<std::string_view> NetworkFileSystemOf(const std::string& path) {
-  // FUSE and 9P are left out: they also bring local folders into sandboxes and virtual machines.
-  static constexpr auto kSystems = std::to_array<std::pair<std::uint32_t, std::string_view>>({
-      {0x6969, "NFS"},
-      {0x517B, "SMB"},
-      {0xFF534D42, "SMB"},
-      {0xFE534D42, "SMB"},
-      {0x00C36400, "CephFS"},
-      {0x5346414F, "AFS"},
-      {0x6B414653, "AFS"},
-      {0x0BD00BD0, "Lustre"},
-      {0x47504653, "GPFS"},
-      {0x01161970, "GFS2"},
-      {0x7461636F, "OCFS2"},
-  });
-  struct statfs system {};
-  if (statfs(path.c_str(), &system) != 0) return std::nullopt;
-  for (const auto& [magic, name] : kSystems) {
-    if (magic == static_cast<std::uint32_t>(system.f_type)) return name;
-  }
-  return std::nullopt;
-}
-
-std::int64_t ChangedAtNs(const char* path) {
-  struct stat status {};
-  if (stat(path, &status) != 0) return 0;
-  return status.st_ctim.tv_sec * kSecondNs + status.st_ctim.tv_nsec;
+bool TryCreate(const std::string& path) {
+  if (access(path.c_str(), F_OK) == 0) return true;
+  constexpr mode_t kPermissions = S_IRUSR | S_IWUSR | S_IRGRP | S_IROTH;
+  const int file = open(path.c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, kPermissions);
+  if (file >= 0) close(file);
+  return file >= 0;
 }
 
 bool Exists(const std::string& path) {
@@ -132,33 +115,43 @@ void Truncate(const PrivateDescriptor& file, std::string_view path) {
   if (ftruncate(file.number(), 0) != 0) FailIo("empty", path);
 }
 
+ByteLocks ByteLocks::BesideContent(const OpenFile& file, std::string_view path) {
+  return {file, path};
+}
+
 bool ByteLocks::TryExclusive(std::uint64_t first, std::uint64_t count) const {
-  auto range = ByteRange(F_WRLCK, first, count);
+  auto range = ByteRange(F_WRLCK, origin_ + first, count);
   if (fcntl(file_.number(), F_OFD_SETLK, &range) == 0) return true;
   if (errno != EAGAIN && errno != EACCES) FailIo("lock", path_);
   return false;
 }
 
 void ByteLocks::Share(std::uint64_t byte) const {
-  auto range = ByteRange(F_RDLCK, byte, 1);
+  auto range = ByteRange(F_RDLCK, origin_ + byte, 1);
   if (fcntl(file_.number(), F_OFD_SETLK, &range) != 0) FailIo("lock", path_);
 }
 
 void ByteLocks::Unlock(std::uint64_t byte) const noexcept {
-  auto range = ByteRange(F_UNLCK, byte, 1);
+  auto range = ByteRange(F_UNLCK, origin_ + byte, 1);
   fcntl(file_.number(), F_OFD_SETLK, &range);
 }
 
-bool ByteLocks::HeldElsewhere(std::uint64_t first, std::uint64_t count) const {
-  auto range = ByteRange(F_WRLCK, first, count);
+bool ByteLocks::IsExclusiveElsewhere(std::uint64_t first, std::uint64_t count) const {
+  return IsSharedElsewhere(first, count);
+}
+
+bool ByteLocks::IsSharedElsewhere(std::uint64_t first, std::uint64_t count) const {
+  auto range = ByteRange(F_WRLCK, origin_ + first, count);
   if (fcntl(file_.number(), F_OFD_GETLK, &range) != 0) FailIo("read the locks of", path_);
   return range.l_type != F_UNLCK;
 }
 
+struct MappedFile::Views {};
+
 MappedFile::MappedFile(std::string path)
     : path_(std::move(path)),
       descriptor_(path_.empty() ? PrivateDescriptor()
-                                : PrivateDescriptor(path_, O_RDWR | O_NOFOLLOW)) {
+                                : PrivateDescriptor(path_, Access::kReadWriteOwn)) {
   if (!descriptor_.valid()) FailIo("open", path_);
 }
 
@@ -180,7 +173,7 @@ void MappedFile::Map(std::size_t least, std::size_t most) {
     if (errno != ENOMEM || bytes == least) FailIo(Concat("map ", bytes >> 20, " MiB of"), path_);
   }
   mapped_bytes_ = bytes;
-  madvise(base_, bytes, MADV_DONTFORK);
+  KeepFromChildren(base_, bytes);
   // Reading ahead would pull the file's holes into memory.
   madvise(base_, bytes, MADV_RANDOM);
 }
@@ -211,20 +204,14 @@ bool MappedFile::ReadStart(void* out, std::size_t bytes) const {
 
 void MappedFile::Empty() const {
   if (ftruncate(descriptor_.number(), 0) != 0) FailIo("reset", path_);
-  // Btrfs would need a new block for each page that is written again, and a full disk would then
-  // be a SIGBUS. It takes this flag on an empty file only. Others have no such flag.
-  int flags = 0;
-  if (ioctl(descriptor_.number(), FS_IOC_GETFLAGS, &flags) != 0) return;
-  flags |= FS_NOCOW_FL;
-  ioctl(descriptor_.number(), FS_IOC_SETFLAGS, &flags);
+  OverwriteInPlace(descriptor_.number());
 }
 
 void MappedFile::Allocate(std::uint64_t offset, std::uint64_t bytes) const {
-  int failure = IsWithinFileSizeLimit(offset + bytes) ? EINTR : EFBIG;
-  while (failure == EINTR) {
-    failure = posix_fallocate(descriptor_.number(), static_cast<off_t>(offset),
-                              static_cast<off_t>(bytes));
-  }
+  const int failure = IsWithinFileSizeLimit(offset + bytes)
+                          ? ReserveBlocks(descriptor_.number(), static_cast<off_t>(offset),
+                                          static_cast<off_t>(bytes))
+                          : EFBIG;
   errno = failure;
   if (failure != 0) FailIo("grow", path_);
 }

@@ -4,9 +4,9 @@
 
 #include <utility>
 
-namespace lockgraph::cli {
+namespace lockgraph::os {
 
-// Closes a file descriptor. Unlike os::PrivateDescriptor, it outlasts a fork.
+// Closes a file descriptor. Unlike PrivateDescriptor, it outlasts a fork.
 class Descriptor {
  public:
   explicit Descriptor(int number = -1) : number_(number) {}
@@ -25,4 +25,4 @@ class Descriptor {
   int number_;
 };
 
-}  // namespace lockgraph::cli
+}  // namespace lockgraph::os

@@ -2,17 +2,38 @@
 
 #include <fcntl.h>
 #include <pthread.h>
-#include <sys/mman.h>
-#include <sys/random.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
-#include <cerrno>
 #include <climits>
 
-#include "os/clock.h"
+#include "os/posix/system.h"
 
 namespace lockgraph::os {
+
+namespace {
+
+int FlagsOf(Access access) {
+  constexpr int kOwn = O_NOFOLLOW | O_NONBLOCK;
+  switch (access) {
+    case Access::kRead:
+      return O_RDONLY;
+    case Access::kReadWrite:
+      return O_RDWR;
+    case Access::kCreate:
+      return O_RDWR | O_CREAT | O_EXCL;
+    case Access::kReadOwn:
+      return O_RDONLY | kOwn;
+    case Access::kWriteOwn:
+      return O_WRONLY | kOwn;
+    case Access::kReadWriteOwn:
+      return O_RDWR | kOwn;
+  }
+  return O_RDONLY;
+}
+
+}  // namespace
 
 struct ForkHandlers {
   static inline std::mutex mutex;
@@ -44,18 +65,10 @@ struct ForkHandlers {
 
 int ProcessId() { return getpid(); }
 
-std::string ProgramName() { return program_invocation_short_name; }
-
 std::string HostName() {
-  std::array<char, HOST_NAME_MAX + 1> name{};
-  gethostname(name.data(), HOST_NAME_MAX);
+  std::array<char, _POSIX_HOST_NAME_MAX + 1> name{};
+  gethostname(name.data(), name.size() - 1);
   return name.data();
-}
-
-std::uint64_t RandomBits() {
-  std::uint64_t bits = 0;
-  const bool drawn = getrandom(&bits, sizeof bits, GRND_NONBLOCK) == sizeof bits;
-  return drawn ? bits : static_cast<std::uint64_t>(MonotonicNs());
 }
 
 std::unique_lock<std::mutex> HoldOffForks() { return std::unique_lock(ForkHandlers::mutex); }
@@ -64,14 +77,14 @@ std::shared_lock<std::shared_mutex> HoldOffForksInSqlite() {
   return std::shared_lock(ForkHandlers::in_sqlite);
 }
 
-PrivateDescriptor::PrivateDescriptor(const std::string& path, int flags) {
+PrivateDescriptor::PrivateDescriptor(const std::string& path, Access access) {
   const auto no_forks = HoldOffForks();
-  Adopt(open(path.c_str(), flags | O_CLOEXEC, S_IRUSR | S_IWUSR));
+  Adopt(open(path.c_str(), FlagsOf(access) | O_CLOEXEC, S_IRUSR | S_IWUSR));
 }
 
 PrivateDescriptor::PrivateDescriptor() {
   const auto no_forks = HoldOffForks();
-  Adopt(memfd_create("lockgraph", MFD_CLOEXEC));
+  Adopt(OpenNamelessFile());
 }
 
 void PrivateDescriptor::Adopt(int number) noexcept {

@@ -1,0 +1,47 @@
+# shellcheck shell=bash disable=SC2154
+# The part of ./run that cross-builds, in build-ports/.
+
+targets=(linux-x86_64 linux-aarch64 musl-x86_64 windows-x86_64 macos-aarch64 macos-x86_64)
+tools=$PWD/build-newest
+
+# unpack_debian_source PACKAGE FOLDER
+# The source of an installed package, from where apt found that package.
+unpack_debian_source() {
+  local lists=$2.apt address suite
+  read -r address suite _ < <(apt-cache madison "$1" | cut -d'|' -f3)
+  rm -rf "$2" "$lists"
+  mkdir -p "$lists/partial"
+  echo "deb-src $address ${suite/\// }" >"$lists.list"
+  local apt=(apt-get -qq -o "Dir::Etc::SourceList=$lists.list" -o Dir::Etc::SourceParts=/dev/null
+    -o "Dir::State::Lists=$lists" -o Dir::Cache::SrcPkgCache= -o Dir::Cache::PkgCache=)
+  "${apt[@]}" update
+  (cd "$lists" && "${apt[@]}" source --download-only "$1" && dpkg-source -q -x ./*.dsc "$2")
+  rm -r "$lists" "$lists.list"
+}
+
+need_sqlite_amalgamation() {
+  [[ -e $tools/sqlite/sqlite3.c ]] && return
+  need dpkg-dev make tcl
+  step "Making sqlite3.c from Debian's source package"
+  mkdir -p "$tools"
+  unpack_debian_source libsqlite3-dev "$tools/sqlite"
+  (cd "$tools/sqlite" && ./configure --disable-tcl && make shell.c sqlite3.c) >/dev/null
+}
+
+# build_port TARGET [CMAKE_TARGET...]
+build_port() {
+  local target=$1
+  shift
+  need "${build_packages[@]}" libcli11-dev
+  need_sqlite_amalgamation
+  if [[ $target == windows-* ]]; then
+    need g++-mingw-w64-x86-64-posix
+  else
+    conda_environment zig zig=0.15
+  fi
+  step "Building for $target"
+  configure "build-ports/$target" --toolchain "$PWD/packages/ports/toolchain.cmake" \
+    -DLOCKGRAPH_TARGET="$target" -DLOCKGRAPH_TOOLS="$tools" -DLOCKGRAPH_CLI=ON \
+    -DLOCKGRAPH_SERVERS=OFF
+  cmake --build "build-ports/$target" -j "$jobs" --target lockgraph lockgraph-cli "$@"
+}

@@ -1,0 +1,105 @@
+# shellcheck shell=bash disable=SC2154
+# The part of ./run that runs the SQL tests on a port. Each function takes pytest's arguments.
+
+# write_launcher FILE COMMAND...
+# For a program that the kernel cannot start by itself.
+write_launcher() {
+  local file=$1
+  shift
+  mkdir -p "${file%/*}"
+  # shellcheck disable=SC2016
+  printf '#!/bin/bash\nexec %s "$@"\n' "${*@Q}" >"$file"
+  chmod +x "$file"
+}
+
+# in_wine PROGRAM ARGUMENT...
+in_wine() {
+  local home=Z:$tools/windows
+  WINEPREFIX=$tools/wine WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml=' LC_ALL=C.UTF-8 \
+    WINEPATH="$home;$home/Library/bin" PYTHONUTF8=1 wine "$@" </dev/null 2>&1 | cat
+}
+
+need_wine() {
+  need wine wine64
+  conda_environment windows --platform win-64 python=3.12 sqlite pytest pytest-timeout pytest-xdist
+  # From Linux, micromamba puts the pure packages where Linux would look for them.
+  cp -rn "$tools"/windows/lib/python3.12/site-packages "$tools/windows/Lib"
+  rm -rf "$tools/windows/lib/python3.12/site-packages/"*
+}
+
+test_on_windows() {
+  build_port windows-x86_64 lockgraph_testing
+  need_wine
+  step "pytest on Windows, under Wine"
+  LOCKGRAPH_PORT=windows LOCKGRAPH_BUILD=build-ports/windows-x86_64 \
+    in_wine "$tools/windows/python.exe" -m pytest -q -n "$jobs" -p no:cacheprovider "$@"
+}
+
+need_arm_python() {
+  need qemu-user libc6-arm64-cross
+  conda_environment arm --platform linux-aarch64 python=3.12 pytest pytest-timeout pytest-xdist
+  qemu=(qemu-aarch64 -L /usr/aarch64-linux-gnu)
+  # So that sys.executable is the launcher too.
+  local launcher=$tools/arm/bin/python-in-qemu
+  write_launcher "$launcher" "${qemu[@]}" -0 "$launcher" "$tools/arm/bin/python3.12"
+}
+
+test_on_arm() {
+  build_port linux-aarch64 lockgraph_testing sqlite3
+  need_arm_python
+  local built=$PWD/build-ports/linux-aarch64
+  local suite=$built/launchers
+  write_launcher "$suite/bin/lockgraph" "${qemu[@]}" "$built/bin/lockgraph"
+  write_launcher "$suite/bin/sqlite3" "${qemu[@]}" "$built/bin/sqlite3"
+  ln -sf "$built/lockgraph.so" "$built/testing" "$suite"
+  step "pytest on ARM64, under qemu-user"
+  LOCKGRAPH_PORT=arm LOCKGRAPH_BUILD=$suite PATH=$suite/bin:$PATH \
+    "$tools/arm/bin/python-in-qemu" -m pytest -q -n "$jobs" "$@"
+}
+
+test_on_old_glibc() {
+  build_port linux-x86_64 lockgraph_testing
+  LOCKGRAPH_PORT=linux LOCKGRAPH_BUILD=build-ports/linux-x86_64 run_pytest "$@"
+}
+
+# Neither Debian nor conda-forge has a Python for musl.
+need_musl_python() {
+  [[ -e $tools/musl/bin/python3 ]] && return
+  need musl-tools
+  step "Building Python for musl from Debian's source package"
+  local source=$tools/musl-source
+  unpack_debian_source "$(basename "$(realpath "$python")")" "$source"
+  (
+    cd "$source"
+    # Debian's patches are for its own layout.
+    dpkg-source -q --after-build . --unapply-patches
+    musl-gcc -O1 -fPIC -w -c "$tools/sqlite/sqlite3.c"
+    ar rcs libsqlite3.a sqlite3.o
+    mkdir sqlite-headers && cp "$tools/sqlite/sqlite3.h" sqlite-headers
+    ./configure CC=musl-gcc OPT=-O1 --prefix="$tools/musl" --with-pkg-config=no --without-ensurepip \
+      --disable-test-modules --enable-loadable-sqlite-extensions \
+      LIBSQLITE3_CFLAGS="-I$PWD/sqlite-headers" LIBSQLITE3_LIBS="$PWD/libsqlite3.a"
+    make -j "$jobs"
+    make libinstall sharedinstall bininstall COMPILEALL_OPTS=-x.
+  ) >"$source.log" 2>&1
+}
+
+test_on_musl() {
+  build_port musl-x86_64 lockgraph_testing
+  need_musl_python
+  local built=$PWD/build-ports/musl-x86_64
+  [[ -e $built/bin/sqlite3 ]] || musl-gcc -w -o "$built/bin/sqlite3" "$tools"/sqlite/{shell,sqlite3}.c
+  # Debian's pytest is pure Python.
+  LOCKGRAPH_PORT=musl LOCKGRAPH_BUILD=$built PATH=$built/bin:$PATH PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 \
+    PYTHONPATH=/usr/lib/python3/dist-packages PYTEST_PLUGINS=xdist.plugin,pytest_timeout \
+    python=$tools/musl/bin/python3 run_pytest "$@"
+}
+
+# All of the macOS back end but its two kernel.cpp files.
+test_macos_back_end() {
+  step "Building the macOS back end for Linux"
+  configure build-ports/macos-on-linux -DLOCKGRAPH_BACK_END=macos -DLOCKGRAPH_SERVERS=OFF \
+    -DLOCKGRAPH_TESTS=ON
+  cmake --build build-ports/macos-on-linux -j "$jobs" --target lockgraph{,_testing,-cli}
+  LOCKGRAPH_PORT=macos LOCKGRAPH_BUILD=build-ports/macos-on-linux run_pytest "$@"
+}
