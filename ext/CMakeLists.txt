@@ -18,6 +18,8 @@ endfunction()
 
 lockgraph_layer(core)
 lockgraph_layer(graph core)
+# Boost 1.74 would use std::unary_function, which libc++ has dropped.
+target_compile_definitions(lockgraph_graph PUBLIC BOOST_NO_CXX98_FUNCTION_BASE=)
 lockgraph_layer(protocol graph)
 lockgraph_layer(dumps graph)
 lockgraph_layer(os core)

@@ -45,3 +45,12 @@ build_port() {
     -DLOCKGRAPH_SERVERS=OFF
   cmake --build "build-ports/$target" -j "$jobs" --target lockgraph lockgraph-cli "$@"
 }
+
+# package_port TARGET FOLDER
+package_port() {
+  build_port "$1"
+  need "${packaging_packages[@]}"
+  need_node
+  step "Packaging for $1"
+  with_node "$python" packages/ports/pack.py "$1" "build-ports/$1" "$tools" "$2"
+}

@@ -1,4 +1,7 @@
-"""The build back end: setuptools, with the extension built by CMake. CMAKE_ARGS adds options."""
+"""The build back end: setuptools, with the extension built by CMake. CMAKE_ARGS adds options.
+
+LOCKGRAPH_PREBUILT names a folder whose files take the place of that build.
+"""
 
 from __future__ import annotations
 
@@ -40,11 +43,18 @@ class BuildWithExtension(build_py):
         return [*super().get_source_files(), *extension, *recipes]
 
     def run(self) -> None:
+        package = Path(self.build_lib, "lockgraph")
+        # It may hold the extension of another platform.
+        shutil.rmtree(package, ignore_errors=True)
         super().run()
+        if prebuilt := os.environ.get("LOCKGRAPH_PREBUILT"):
+            shutil.copytree(prebuilt, package, dirs_exist_ok=True)
+            return
         folder = BUILD / "cmake"
         options = shlex.split(os.environ.get("CMAKE_ARGS", ""))
         unity = ["-DCMAKE_UNITY_BUILD=ON", "-DCMAKE_UNITY_BUILD_BATCH_SIZE=0"]
         subprocess.run(["cmake", "-B", str(folder), *unity, *options], check=True)
-        jobs = str(len(os.sched_getaffinity(0)))
+        jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL", str(min(os.cpu_count() or 1, 4)))
         subprocess.run(["cmake", "--build", str(folder), "-j", jobs, "-t", "lockgraph"], check=True)
-        shutil.copy(folder / "lockgraph.so", Path(self.build_lib, "lockgraph"))
+        for extension in folder.glob("lockgraph.*"):
+            shutil.copy(extension, package)

@@ -15,16 +15,17 @@ write_launcher() {
 # in_wine PROGRAM ARGUMENT...
 in_wine() {
   local home=Z:$tools/windows
-  WINEPREFIX=$tools/wine WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml=' LC_ALL=C.UTF-8 \
+  WINEPREFIX=$tools/wine WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml,winedbg.exe=' LC_ALL=C.UTF-8 \
     WINEPATH="$home;$home/Library/bin" PYTHONUTF8=1 wine "$@" </dev/null 2>&1 | cat
 }
 
 need_wine() {
   need wine wine64
-  conda_environment windows --platform win-64 python=3.12 sqlite pytest pytest-timeout pytest-xdist
+  # A newer Python asks Windows for its version in a way that Wine 8 lacks.
+  conda_environment windows --platform win-64 python=3.11 sqlite pytest pytest-timeout pytest-xdist
   # From Linux, micromamba puts the pure packages where Linux would look for them.
-  cp -rn "$tools"/windows/lib/python3.12/site-packages "$tools/windows/Lib"
-  rm -rf "$tools/windows/lib/python3.12/site-packages/"*
+  cp -rn "$tools"/windows/lib/python3.11/site-packages "$tools/windows/Lib"
+  rm -rf "$tools/windows/lib/python3.11/site-packages/"*
 }
 
 test_on_windows() {

@@ -15,7 +15,8 @@ const loaded = new WeakMap<Database, Locks>();
 
 /** The extension's file, for any driver's `loadExtension()`. */
 export function getLoadablePath(): string {
-  return fileURLToPath(new URL("lockgraph.so", import.meta.url));
+  const endings: Record<string, string> = { win32: "dll", darwin: "dylib" };
+  return fileURLToPath(new URL(`lockgraph.${endings[process.platform] ?? "so"}`, import.meta.url));
 }
 
 /** Loads the extension. With node:sqlite, open the database with `{ allowExtension: true }`. */

@@ -30,7 +30,8 @@ __all__ = [
 
 def loadable_path() -> str:
     """The extension's file, for any driver's load_extension()."""
-    return str(Path(__file__).with_name("lockgraph.so"))
+    ending = {"win32": "dll", "darwin": "dylib"}.get(sys.platform, "so")
+    return str(Path(__file__).with_name(f"lockgraph.{ending}"))
 
 
 def load(connection: sqlite3.Connection) -> None:

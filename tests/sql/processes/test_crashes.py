@@ -3,7 +3,6 @@
 import itertools
 import random
 import re
-import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from bank_worker import ACCOUNTS
-from harness import EXHAUSTIVE, HERE, ROOT, ProcessDied, raises, scaled, seeds, wait_until
+from harness import EXHAUSTIVE, HERE, KILLED, ROOT, ProcessDied, raises, scaled, seeds, wait_until
 from schedules import commit_all, play
 
 OPENING_POINTS = ["open.laid_out", "tokens.reserved"]
