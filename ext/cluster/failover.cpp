@@ -167,8 +167,8 @@ bool Failover::HasTokensAbove(const std::string& name) {
     epoch = view_->sites.at(name).epoch;
     for (const auto& [host, ceiling] : view_->ceilings) floor = std::max(floor, ceiling);
   }
-  const Token needed = UnderGraphLatch(session_, [&, floor = floor](const GraphLatched& latched) {
-    return std::min(floor + RoomAbove(latched.header()), kMaxToken);
+  const Token needed = UnderGraphLatch(session_, [above = floor](const GraphLatched& latched) {
+    return std::min(above + RoomAbove(latched.header()), kMaxToken);
   });
   ceiling_ = std::max(ceiling_, needed);
   if (view_->CeilingOf(host_) < needed) return false;
@@ -245,8 +245,8 @@ void FollowFailoverSites(Session& session, const Failover::Links& links) {
     for (const std::string& name : link->served()) {
       const SiteId site = failover::KnowSite(session, name);
       if (site == kNoSite || !hosts::HasLease(session, id) || HomeOf(session, site) == id) continue;
-      UnderGraphLatch(session, [&, id = id](const GraphLatched& latched) {
-        failover::PointAtHome(latched, site, id, true);
+      UnderGraphLatch(session, [&, home = id](const GraphLatched& latched) {
+        failover::PointAtHome(latched, site, home, true);
       });
     }
   }

@@ -54,7 +54,7 @@ std::unique_ptr<Rows> ReadClusterTxns(const Scan& scan) {
       silent[kHostColumn] = host;
       continue;
     }
-    std::erase_if(snapshot->txns, [&host = host](const auto& txn) { return txn.host != host; });
+    std::erase_if(snapshot->txns, [&own = host](const auto& txn) { return txn.host != own; });
     for (const auto txns = AllTxnsOf(*snapshot); txns->Next();) {
       std::vector<Cell>& row = rows.emplace_back();
       for (int column = 0; column < kColumns; ++column) row.push_back(txns->Get(column));
