@@ -42,7 +42,7 @@ function(lockgraph_export_entry target)
     target_link_options(${target} PRIVATE LINKER:-u,_sqlite3_lockgraph_init)
     set_target_properties(${target} PROPERTIES SUFFIX .dylib)
   else()
-    target_link_options(${target} PRIVATE LINKER:--version-script=${here}/linux/exports.map
+    target_link_options(${target} PRIVATE LINKER:--version-script,${here}/linux/exports.map
       LINKER:-u,sqlite3_lockgraph_init,-z,nodelete,-z,now)
     set_target_properties(${target} PROPERTIES LINK_DEPENDS ${here}/linux/exports.map)
   endif()

@@ -208,9 +208,14 @@ void MappedFile::Empty() const {
 }
 
 void MappedFile::Allocate(std::uint64_t offset, std::uint64_t bytes) const {
-  const int failure = IsWithinFileSizeLimit(offset + bytes)
-                          ? ReserveBlocks(descriptor_.number(), static_cast<off_t>(offset),
-                                          static_cast<off_t>(bytes))
+  // A write to a page needs blocks for all of the page that lies within the file.
+  const auto page = static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE));
+  const std::uint64_t first = offset / page * page;
+  const std::uint64_t end =
+      std::max(offset + bytes, std::min((offset + bytes + page - 1) / page * page, Size()));
+  const int failure = IsWithinFileSizeLimit(end)
+                          ? ReserveBlocks(descriptor_.number(), static_cast<off_t>(first),
+                                          static_cast<off_t>(end - first))
                           : EFBIG;
   errno = failure;
   if (failure != 0) FailIo("grow", path_);

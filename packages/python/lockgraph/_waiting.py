@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import os
-import select
 import signal
+import socket
 import sqlite3
+import sys
 import threading
 import time
 from collections.abc import Collection, Iterator
@@ -17,7 +18,7 @@ ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 # A server that shuts down gracefully can still finish the requests that are nearly served.
 GRACE_S = 1.0
 # An interrupt is lost if it comes before the statement has started.
-_REPEAT_MS = 50
+_REPEAT_S = 0.05
 # The connection that the main thread is watching for, if any. It needs no second watcher.
 _watched: list[sqlite3.Connection] = []
 
@@ -29,6 +30,18 @@ def call(connection: sqlite3.Connection, function: str, *arguments: object) -> i
         return int(cursor.fetchall()[0][0])
 
 
+def _pass_on(number: bytes, descriptor: int) -> None:
+    """An event loop learns of its signals this way."""
+    if sys.platform == "win32":
+        borrowed = socket.socket(fileno=descriptor)
+        try:
+            borrowed.send(number)
+        finally:
+            borrowed.detach()
+    else:
+        os.write(descriptor, number)
+
+
 @contextlib.contextmanager
 def interrupted_by_signals(connection: sqlite3.Connection,
                            only: Collection[int] | None = None) -> Iterator[set[int]]:
@@ -38,23 +51,22 @@ def interrupted_by_signals(connection: sqlite3.Connection,
         yield received
         return
 
-    reader, writer = os.pipe()
-    os.set_blocking(writer, False)
-    previous = signal.set_wakeup_fd(writer)
+    # Windows cannot wait on a pipe with a timeout.
+    reader, writer = socket.socketpair()
+    writer.setblocking(False)
+    previous = signal.set_wakeup_fd(writer.fileno())
 
     def watch() -> None:
-        with open(reader, "rb", buffering=0) as signals:
-            poller = select.poll()
-            poller.register(signals, select.POLLIN)
+        with reader:
             while True:
-                if poller.poll(_REPEAT_MS if received else None):
-                    if not (number := signals.read(1)):
+                reader.settimeout(_REPEAT_S if received else None)
+                with contextlib.suppress(socket.timeout):
+                    if not (number := reader.recv(1)):
                         return
                     if only is None or number[0] in only:
                         received.add(number[0])
-                    # An event loop learns of its signals this way.
                     if previous >= 0:
-                        os.write(previous, number)
+                        _pass_on(number, previous)
                 if received:
                     connection.interrupt()
 
@@ -67,7 +79,7 @@ def interrupted_by_signals(connection: sqlite3.Connection,
     finally:
         _watched[:] = outer
         signal.set_wakeup_fd(previous)
-        os.close(writer)
+        writer.close()
         watcher.join()
 
 

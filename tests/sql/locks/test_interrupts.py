@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import pty
 import select
 import sqlite3
 import subprocess
@@ -50,7 +49,7 @@ def read_until(terminal, text):
 
 def test_ctrl_c_in_the_shell_ends_the_wait_and_not_the_shell(space, db, tmp_path):
     db.call("lock_acquire", "a")
-    terminal, its_end = pty.openpty()
+    terminal, its_end = os.openpty()
     shell = subprocess.Popen(
         ["setsid", "--ctty", *shell_command(space.path)], stdin=its_end, stdout=its_end,
         stderr=its_end, env={**os.environ, "TERM": "dumb", "SQLITE_HISTORY": f"{tmp_path}/history"})

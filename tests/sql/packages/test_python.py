@@ -1,7 +1,6 @@
 """The Python package, over the extension that was just built."""
 
 import contextlib
-import signal
 import sqlite3
 import sys
 
@@ -114,10 +113,21 @@ def test_each_error_word_has_its_class(word):
     assert issubclass(caught.type, lockgraph.Aborted) == (CODES[word] == sqlite3.SQLITE_ABORT)
 
 
-def test_ctrl_c_ends_a_wait(space, db):
+def test_ctrl_c_ends_a_wait(space, db, tmp_path):
+    """As on Windows, the signal arrives in another thread."""
+    pressed = tmp_path / "pressed"
     db.call("lock_acquire", "a")
-    waiter = space.process(prefix=["env", "--default-signal"])
-    waiter.start_python(IMPORT + """
+    waiter = space.process()
+    waiter.start_python(IMPORT + f"""
+import signal, threading, time
+
+def press_ctrl_c():
+    while not os.path.exists({str(pressed)!r}):
+        time.sleep(0.01)
+    signal.raise_signal(signal.SIGINT)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+threading.Thread(target=press_ctrl_c).start()
 try:
     with lockgraph.lock(db, "a"):
         result = "granted"
@@ -125,7 +135,7 @@ except KeyboardInterrupt:
     result = "interrupted"
 """)
     db.wait_for_waiters(1)
-    waiter.popen.send_signal(signal.SIGINT)
+    pressed.touch()
     assert waiter.result() == "interrupted"
     db.wait_for_waiters(0)
 

@@ -1,7 +1,6 @@
 """Loading the extension, and which connections share a space."""
 
 import os
-import resource
 import sqlite3
 import subprocess
 
@@ -118,6 +117,7 @@ def test_closing_leaves_no_descriptor_or_mapping(space):
 
 
 def test_a_thousand_connections(space, db):
+    resource = pytest.importorskip("resource")
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (limits[1], limits[1]))
     for _ in range(1000):

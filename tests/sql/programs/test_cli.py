@@ -2,7 +2,6 @@
 
 import json
 import os
-import pty
 import re
 import subprocess
 import sys
@@ -157,7 +156,7 @@ def test_watch_follows_changes(space, db, start):
 
 
 def test_watch_redraws_a_terminal(space):
-    screen, terminal = pty.openpty()
+    screen, terminal = os.openpty()
     command = [*DIE_WITH_PARENT, PROGRAM, "status", space.path, "--watch", "--interval-ms", "5"]
     with subprocess.Popen(command, stdout=terminal) as watcher, open(screen, "rb") as frames:
         os.close(terminal)

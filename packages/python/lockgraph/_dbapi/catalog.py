@@ -175,10 +175,13 @@ def _file_label(paths: dict[str, str], schema: str) -> str:
     """The same under whatever name the file is attached."""
     if not paths[schema]:
         return schema
-    if paths[schema] == paths["main"]:
+    # On Windows, SQLite keeps the letter case that the file was opened with.
+    path, main = (each and os.path.realpath(each) for each in (paths[schema], paths["main"]))
+    if path == main:
         return "main"
-    folder = os.path.dirname(paths["main"]) or "/"
-    return os.path.splitext(os.path.relpath(paths[schema], folder))[0]
+    folder = os.path.dirname(main) or "/"
+    on_one_drive = os.path.splitdrive(path)[0] == os.path.splitdrive(folder)[0]
+    return os.path.splitext(os.path.relpath(path, folder) if on_one_drive else path)[0]
 
 
 def _place_in_key(column: Column) -> int:
