@@ -12,13 +12,6 @@ write_launcher() {
   chmod +x "$file"
 }
 
-# in_wine PROGRAM ARGUMENT...
-in_wine() {
-  local home=Z:$tools/windows
-  WINEPREFIX=$tools/wine WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml,winedbg.exe=' LC_ALL=C.UTF-8 \
-    WINEPATH="$home;$home/Library/bin" PYTHONUTF8=1 wine "$@" </dev/null 2>&1 | cat
-}
-
 need_wine() {
   need wine wine64
   # A newer Python asks Windows for its version in a way that Wine 8 lacks.
@@ -33,7 +26,7 @@ test_on_windows() {
   need_wine
   step "pytest on Windows, under Wine"
   LOCKGRAPH_PORT=windows LOCKGRAPH_BUILD=build-ports/windows-x86_64 \
-    in_wine "$tools/windows/python.exe" -m pytest -q -n "$jobs" -p no:cacheprovider "$@"
+    tests/ports/wine.sh "$tools/windows/python.exe" -m pytest -q -n "$jobs" -p no:cacheprovider "$@"
 }
 
 need_arm_python() {
@@ -103,4 +96,30 @@ test_macos_back_end() {
     -DLOCKGRAPH_TESTS=ON
   cmake --build build-ports/macos-on-linux -j "$jobs" --target lockgraph{,_testing,-cli}
   LOCKGRAPH_PORT=macos LOCKGRAPH_BUILD=build-ports/macos-on-linux run_pytest "$@"
+}
+
+test_port_packages() {
+  need_wine
+  need_arm_python
+  need_musl_python
+  conda_environment arm-node --platform linux-aarch64 nodejs=24
+  conda_environment windows-node --platform win-64 nodejs=24
+  local target
+  for target in "${targets[@]}"; do package_port "$target" dist/ports; done
+  with_node run_pytest tests/ports
+}
+
+test_a_slice_of_ports() {
+  local slice=(tests/sql/{locks/test_locks,processes/test_crashes,programs/test_run_anywhere}.py)
+  test_on_windows "${slice[@]}" tests/sql/{processes/test_paths,packages/test_python}.py
+  test_on_arm "${slice[@]}"
+}
+
+test_every_port() {
+  need_everything_for_tests
+  local suite
+  for suite in test_on_{windows,arm,old_glibc,musl} test_macos_back_end; do
+    "$suite" --timeout=600 tests/sql
+  done
+  test_port_packages
 }

@@ -1,0 +1,15 @@
+// Two calls deadlock through the npm package that is installed beside this file.
+import { DatabaseSync } from "node:sqlite";
+import { load, lock } from "lockgraph";
+
+const db = new DatabaseSync("app.db", { allowExtension: true });
+load(db);
+const both = Promise.withResolvers();
+let holders = 0;
+const take = (first, second) =>
+  lock(db, first, async () => {
+    if (++holders === 2) both.resolve();
+    await both.promise;
+    return lock(db, second, () => "granted");
+  }).catch((error) => error.word);
+console.log((await Promise.all([take("a", "b"), take("b", "a")])).sort().join(" "));
