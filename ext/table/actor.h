@@ -151,7 +151,7 @@ class Actor {
  private:
   bool TryEnter(const Latch& latch) const {
     std::uint32_t expected = 0;
-    return latch.holder.compare_exchange_strong(expected, number_, std::memory_order_acquire);
+    return latch.holder.compare_exchange_strong(expected, number_, std::memory_order_acq_rel);
   }
   void PublishUndoCount(std::uint32_t count) noexcept {
     // Only a death can cut in, so the compiler's order is all that matters.

@@ -1,5 +1,6 @@
 // The calls that only Darwin has.
 
+#include <dlfcn.h>
 #include <mach/vm_inherit.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
@@ -25,6 +26,13 @@ namespace {
 
 constexpr std::uint32_t kCompareAndWaitShared = 3;
 constexpr std::uint32_t kWakeAll = 0x100;
+
+// SQLite unloads an extension with its last connection, and the fork handlers would stay.
+[[maybe_unused]] const bool kPinned = [] {
+  Dl_info image{};
+  return dladdr(&fork_generation, &image) != 0 &&
+         dlopen(image.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_NODELETE) != nullptr;
+}();
 
 }  // namespace
 

@@ -57,8 +57,15 @@ bool ByteLocks::IsExclusiveElsewhere(std::uint64_t first, std::uint64_t count) c
   return IsRefused(file_, path_, 0, origin_ + first, count);
 }
 
+// Someone who asks the same at that moment looks like a holder, but not for long.
 bool ByteLocks::IsSharedElsewhere(std::uint64_t first, std::uint64_t count) const {
-  return IsRefused(file_, path_, LOCKFILE_EXCLUSIVE_LOCK, origin_ + first, count);
+  constexpr int kLooks = 5;
+  for (int look = 1; IsRefused(file_, path_, LOCKFILE_EXCLUSIVE_LOCK, origin_ + first, count);
+       ++look) {
+    if (look == kLooks) return true;
+    Sleep(look * kMillisecondNs);
+  }
+  return false;
 }
 
 }  // namespace lockgraph::os

@@ -4,6 +4,8 @@
 #include <cerrno>
 
 #include "core/error.h"
+#include "os/clock.h"
+#include "os/futex.h"
 #include "os/windows/win32.h"
 
 namespace lockgraph::os {
@@ -33,6 +35,19 @@ std::string FinalPathOf(const Handle& file) {
 bool IsMissing() {
   const DWORD code = GetLastError();
   return code == ERROR_FILE_NOT_FOUND || code == ERROR_PATH_NOT_FOUND;
+}
+
+// Virus scanners and indexers hold a file for a moment after it has been written.
+template <typename Call>
+bool DespiteScanners(const Call& call) {
+  const std::int64_t deadline_ns = DeadlineAfter(2 * kSecondNs);
+  while (call() == 0) {
+    const DWORD code = GetLastError();
+    if (code != ERROR_ACCESS_DENIED && code != ERROR_SHARING_VIOLATION) return false;
+    if (MonotonicNs() > deadline_ns) return false;
+    Sleep(10 * kMillisecondNs);
+  }
+  return true;
 }
 
 }  // namespace
@@ -96,14 +111,17 @@ bool Exists(const std::string& path) {
 }
 
 void Remove(const std::string& path) {
-  if (DeleteFileW(WidePath(path).c_str()) == 0 && !IsMissing()) FailWindows("remove", path);
+  if (!DespiteScanners([&] { return DeleteFileW(WidePath(path).c_str()); }) && !IsMissing()) {
+    FailWindows("remove", path);
+  }
 }
 
 void Rename(const std::string& from, const std::string& to) {
-  if (MoveFileExW(WidePath(from).c_str(), WidePath(to).c_str(),
-                  MOVEFILE_REPLACE_EXISTING | MOVEFILE_WRITE_THROUGH) == 0) {
-    FailWindows("create", to);
-  }
+  const auto move = [&] {
+    return MoveFileExW(WidePath(from).c_str(), WidePath(to).c_str(),
+                       MOVEFILE_REPLACE_EXISTING | MOVEFILE_WRITE_THROUGH);
+  };
+  if (!DespiteScanners(move)) FailWindows("create", to);
 }
 
 bool TryWriteAt(const PrivateDescriptor& file, std::uint64_t offset, std::string_view bytes) {

@@ -76,7 +76,8 @@ struct MappedFile::Views {
   }
 
   void Reach(const OpenFile& file, std::uint64_t bytes, std::string_view path) {
-    const std::lock_guard guard(mutex);
+    // Another thread's Reserve() would take the addresses that are free for a moment.
+    const std::lock_guard guard(OpenMappings().mutex);
     while (viewed < std::min<std::uint64_t>(bytes, reserved)) {
       const std::size_t end = EndOfPart(viewed);
       const Handle section = Lengthen(file, end, path);
@@ -96,7 +97,6 @@ struct MappedFile::Views {
     return section;
   }
 
-  std::mutex mutex;
   std::byte* base = nullptr;
   std::size_t reserved = 0;
   std::size_t viewed = 0;

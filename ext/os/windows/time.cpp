@@ -43,7 +43,12 @@ Handle OpenOrCreateEvent(const wchar_t* name) {
 
 }  // namespace
 
-BootId ReadBootId() { return {}; }
+// KUSER_SHARED_DATA::BootId, which counts boots. Wine leaves it at 0.
+BootId ReadBootId() {
+  constexpr std::uintptr_t kAddress = 0x7FFE02C4;
+  const ULONG count = *reinterpret_cast<const volatile ULONG*>(kAddress);  // NOLINT(*-int-to-ptr)
+  return count == 0 ? BootId() : BootId{std::to_string(count), true};
+}
 
 void ReadClockOffsets() {}
 

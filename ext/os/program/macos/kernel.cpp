@@ -1,35 +1,46 @@
-// Processes as libproc shows them.
+// Processes as sysctl() shows them. libproc would hide those of other users, as under sudo.
 
-#include <libproc.h>
-#include <sys/proc.h>
+#include <sys/sysctl.h>
 
-#include <algorithm>
+#include <cerrno>
 
 #include "os/program/posix/supervision.h"
 
 namespace lockgraph::os {
+namespace {
 
-std::optional<Process> FindProcess(pid_t pid) {
-  proc_bsdinfo info{};
-  if (proc_pidinfo(pid, PROC_PIDTBSDINFO, 0, &info, sizeof info) != sizeof info) {
-    return std::nullopt;
+std::vector<Process> Select(std::vector<int> question) {
+  question.insert(question.begin(), {CTL_KERN, KERN_PROC});
+  const auto length = static_cast<u_int>(question.size());
+  std::vector<kinfo_proc> entries;
+  std::size_t bytes = 0;
+  for (bool fits = false; !fits;) {
+    if (sysctl(question.data(), length, nullptr, &bytes, nullptr, 0) != 0) return {};
+    entries.resize(bytes / sizeof(kinfo_proc) + 1);
+    bytes = entries.size() * sizeof(kinfo_proc);
+    fits = sysctl(question.data(), length, entries.data(), &bytes, nullptr, 0) == 0;
+    if (!fits && errno != ENOMEM) return {};
   }
-  return Process{
-      pid, static_cast<pid_t>(info.pbi_ppid),
-      static_cast<std::int64_t>(info.pbi_start_tvsec * 1'000'000 + info.pbi_start_tvusec),
-      info.pbi_comm, info.pbi_status == SZOMB};
-}
+  entries.resize(bytes / sizeof(kinfo_proc));
 
-std::vector<Process> AllProcesses() {
-  // With room for those that start meanwhile.
-  std::vector<pid_t> pids(2 * static_cast<std::size_t>(std::max(proc_listallpids(nullptr, 0), 1)));
-  const int count = proc_listallpids(pids.data(), static_cast<int>(pids.size() * sizeof(pid_t)));
-  pids.resize(static_cast<std::size_t>(std::max(count, 0)));
   std::vector<Process> found;
-  for (const pid_t pid : pids) {
-    if (auto process = FindProcess(pid)) found.push_back(std::move(*process));
+  found.reserve(entries.size());
+  for (const auto& [process, family] : entries) {
+    const timeval& start = process.p_starttime;
+    found.push_back({process.p_pid, family.e_ppid, start.tv_sec * 1'000'000 + start.tv_usec,
+                     process.p_comm, process.p_stat == SZOMB});
   }
   return found;
 }
+
+}  // namespace
+
+std::optional<Process> FindProcess(pid_t pid) {
+  std::vector<Process> found = Select({KERN_PROC_PID, pid});
+  if (found.empty()) return std::nullopt;
+  return std::move(found.front());
+}
+
+std::vector<Process> AllProcesses() { return Select({KERN_PROC_ALL}); }
 
 }  // namespace lockgraph::os

@@ -2,6 +2,7 @@
 
 #include "os/program/posix/supervision.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,24 +10,19 @@
 namespace lockgraph::os {
 namespace {
 
-volatile std::sig_atomic_t last_had_no_sender = 0;
+// Darwin does not say who sent a signal that was blocked. A key is the likely cause of one that
+// reaches the terminal's foreground.
+bool IsInForeground() {
+  const Descriptor terminal(open("/dev/tty", O_RDONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC));
+  return tcgetpgrp(terminal.number()) == getpgrp();
+}
 
-// Only a handler learns who sent a signal.
-bool TakeFromKernel(int number) {
-  struct sigaction note {};
-  struct sigaction before {};
-  note.sa_sigaction = [](int, siginfo_t* info, void*) {
-    last_had_no_sender = info->si_pid == 0 ? 1 : 0;
-  };
-  note.sa_flags = SA_SIGINFO;
+int Take(int pending) {
   sigset_t one;
   sigemptyset(&one);
-  sigaddset(&one, number);
-  sigaction(number, &note, &before);
-  sigprocmask(SIG_UNBLOCK, &one, nullptr);
-  sigprocmask(SIG_BLOCK, &one, nullptr);
-  sigaction(number, &before, nullptr);
-  return last_had_no_sender != 0;
+  sigaddset(&one, pending);
+  sigwait(&one, &pending);
+  return pending;
 }
 
 }  // namespace
@@ -61,7 +57,7 @@ std::optional<Signal> SignalQueue::Next() const {
   sigpending(&pending);
   for (int number = 1; number < NSIG; ++number) {
     if (sigismember(&pending, number) == 1 && sigismember(&blocked_, number) == 1) {
-      return Signal{number, TakeFromKernel(number)};
+      return Signal{Take(number), IsInForeground()};
     }
   }
   return std::nullopt;

@@ -1,6 +1,6 @@
 // The command runs in a job, whose processes Windows ends as it closes the job's one handle. A
 // dying process closes its handles in the order of their numbers, so the job is made before the
-// side file is opened.
+// side file is opened, which as a rule gives it the lower one.
 
 #include <algorithm>
 #include <atomic>
