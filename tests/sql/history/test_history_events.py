@@ -147,7 +147,7 @@ def test_database_is_locked_is_one_timeout(space, db, queued):
     with pytest.raises(sqlite3.OperationalError, match="database is locked"):
         db.rows("INSERT INTO t VALUES (?)", 1)
     [event] = events(db)
-    assert (event["kind"], event["name"]) == ("timeout", f"sqlite:write:{space.path}")
+    assert (event["kind"], event["name"]) == ("timeout", f"sqlite:write:{space.path.as_posix()}")
     assert event["parties"][0]["statement"] == "INSERT INTO t VALUES (?)"
     assert [blocker for _, blocker, _ in edges(event)] == [holder.call("lock_self")] * queued
     assert queued or "outside the write queue" in event["message"]

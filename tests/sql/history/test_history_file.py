@@ -120,7 +120,9 @@ def test_a_limit_on_file_size_sends_no_signal(space, db):
     assert db.stat("history_dropped") == 3
 
 
-@pytest.mark.parametrize("obstacle", [os.mkdir, os.mkfifo, lambda path: os.symlink("victim", path)])
+@pytest.mark.parametrize("obstacle", [
+    os.mkdir, lambda path: os.mkfifo(path), lambda path: os.symlink("victim", path)],
+    ids=["folder", "pipe", "link"])
 def test_something_else_in_its_place_stops_only_the_history(space, obstacle):
     obstacle(history_file(space))
     db = space.connect()

@@ -16,6 +16,7 @@
 | LOCKGRAPH_SQLITE3 | sqlite3   | the shell                                        |
 | LOCKGRAPH_SEED    | fixed     | the first seed of each randomised test           |
 | LOCKGRAPH_SCALE   | 1         | multiplies the number of rounds in those tests   |
+| LOCKGRAPH_PORT    |           | which port this is: see tests/ports/left_out.txt |
 
 LOCKGRAPH_EXHAUSTIVE=1 adds the cases that are too slow for every run.
 """
@@ -44,6 +45,7 @@ EXTENSION = BUILD / system.EXTENSION_NAME
 TESTING_EXTENSION = BUILD / "testing" / system.EXTENSION_NAME
 SQLITE3 = os.environ.get("LOCKGRAPH_SQLITE3", "sqlite3")
 SANITIZED = "libasan" in os.environ.get("LD_PRELOAD", "")
+PORT = os.environ.get("LOCKGRAPH_PORT")
 EXHAUSTIVE = bool(os.environ.get("LOCKGRAPH_EXHAUSTIVE"))
 long_form = pytest.mark.skipif(not EXHAUSTIVE, reason="needs LOCKGRAPH_EXHAUSTIVE")
 
@@ -51,6 +53,7 @@ long_form = pytest.mark.skipif(not EXHAUSTIVE, reason="needs LOCKGRAPH_EXHAUSTIV
 PATIENCE_S = 30
 DIE_WITH_PARENT = system.DIE_WITH_PARENT
 KILLED = system.KILLED
+PROGRAM_NAME = Path(sys.executable).name.removesuffix(".exe")
 
 CODES = {
     **dict.fromkeys(["deadlock", "died", "wounded", "killed", "lease_lost", "conflict"],

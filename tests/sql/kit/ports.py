@@ -1,15 +1,15 @@
 """Leaves out the tests that tests/ports/left_out.txt lists for the port in LOCKGRAPH_PORT."""
 
-import os
 from fnmatch import fnmatchcase
 
-from harness import ROOT
+from harness import PORT, ROOT
 
 SUITE = ROOT / "tests" / "sql"
 
 
 def read_patterns(port):
-    """A section starts with `[PORT...] why`, and has a pattern of test names on each line."""
+    """A section starts with `[PORT...] why`, and has a pattern of test names on each line, or
+    `fixture NAME` for the tests that use it."""
     patterns, applies = [], False
     for line in (ROOT / "tests" / "ports" / "left_out.txt").read_text().splitlines():
         if line.startswith("["):
@@ -19,7 +19,7 @@ def read_patterns(port):
     return patterns
 
 
-PATTERNS = read_patterns(os.environ.get("LOCKGRAPH_PORT"))
+PATTERNS = read_patterns(PORT)
 
 
 def is_left_out(path, test=""):
@@ -32,7 +32,8 @@ def pytest_ignore_collect(collection_path):
 
 
 def pytest_collection_modifyitems(config, items):
-    left_out = [item for item in items
-                if item.path.is_relative_to(SUITE) and is_left_out(item.path, item.name)]
+    left_out = [item for item in items if item.path.is_relative_to(SUITE) and (
+        is_left_out(item.path, item.name)
+        or any(f"fixture {name}" in PATTERNS for name in item.fixturenames))]
     config.hook.pytest_deselected(items=left_out)
     items[:] = [item for item in items if item not in left_out]

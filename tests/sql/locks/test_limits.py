@@ -5,13 +5,15 @@ import sqlite3
 
 import pytest
 
-from harness import EXHAUSTIVE, SANITIZED, long_form, raises
+from harness import EXHAUSTIVE, PORT, SANITIZED, long_form, raises
 
 SERIES = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT ?) "
 
 
 def capped(space, megabytes=64, cpu_s=10):
     """The address sanitizer reserves terabytes, so under it only the time is capped."""
+    if PORT in ("windows", "arm"):
+        return space.process()  # Windows has no prlimit, and on ARM it would cap the emulator.
     memory = [] if SANITIZED else [f"--data={megabytes << 20}"]
     return space.process(prefix=["prlimit", f"--cpu={cpu_s}", *memory])
 

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
-from harness import environment_without_sanitizer
+from harness import PROGRAM_NAME, environment_without_sanitizer
 from schedules import play
 
 COLUMNS = {
@@ -83,7 +83,7 @@ def test_lock_transactions_says_who_it_is(space, db):
     worker.rows("SELECT lock_acquire('a'), lock_acquire('b')")
     assert db.rows("SELECT state, priority, locks, home, pid, program, label FROM lock_transactions"
                    " WHERE txn = ?", worker.call("lock_self")) == [
-        ("active", 2, 2, "local", worker.pid, "python3", "nightly import")]
+        ("active", 2, 2, "local", worker.pid, PROGRAM_NAME, "nightly import")]
 
 
 def test_times_are_iso_8601_in_utc(space):

@@ -202,7 +202,7 @@ def test_the_recipe_keeps_two_files_consistent(new_space, space, db, reboot, die
     with pytest.raises(ProcessDied):
         coordinator.python(RECIPE + f"""
 import sqlite3
-files = {{name: sqlite3.connect(f"{space.path.parent}/{{name}}", isolation_level=None)
+files = {{name: sqlite3.connect(f"{space.path.parent.as_posix()}/{{name}}", isolation_level=None)
          for name in ["east", "west"]}}
 {dies_on}.set_trace_callback(lambda sql: {statement!r} in sql and os.kill(os.getpid(), 9))
 transfer(db, files, ("east", 1), ("west", 1), 30)""")

@@ -74,7 +74,8 @@ def test_side_files_take_the_databases_owner_and_permissions(space):
     assert len({(file.st_uid, file.st_gid, file.st_mode) for file in files}) == 1
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become two other users")
+@pytest.mark.skipif(os.name == "nt" or os.geteuid() != 0,
+                    reason="only root can become two other users")
 def test_two_users_of_one_group_share_a_space():
     with tempfile.TemporaryDirectory() as folder:
         space = Space(f"{folder}/shared.db")

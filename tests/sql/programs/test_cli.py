@@ -4,14 +4,12 @@ import json
 import os
 import re
 import subprocess
-import sys
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
 from cli_kit import PROGRAM, lockgraph, started
-from harness import DIE_WITH_PARENT, wait_until
+from harness import DIE_WITH_PARENT, PROGRAM_NAME, wait_until
 
 AWKWARD = '在庫 "q" <b>&amp; \\N \x1b[31m\n'
 AWKWARD_SHOWN = '在庫 "q" <b>&amp; \\N \\x1b[31m\\x0a'
@@ -36,7 +34,7 @@ def play(db, requests):
 def status_lines(space):
     """Without the path, the processes and the times."""
     text = re.sub(r" \([^()]*, pid \d+\)", "", lockgraph("status", space.path))
-    text = re.sub(r"\d+ ms|\d+\.\d s", "T", text.replace(f"{space.path}: ", ""))
+    text = re.sub(r"\d+ ms|\d+\.\d s", "T", text.replace(f"{space.path.as_posix()}: ", ""))
     return [line for line in text.splitlines() if line]
 
 
@@ -140,8 +138,7 @@ def test_every_subcommand_answers_while_the_database_is_locked(space, db, journa
     db.call("lock_config", "label", AWKWARD)
     db.call("lock_acquire", "é" * 512)
     text = lockgraph("status", space.path)
-    program = Path(sys.orig_argv[0]).name
-    assert f"({program}, pid {os.getpid()}, '{AWKWARD_SHOWN}')  holds 'éé" in text
+    assert f"({PROGRAM_NAME}, pid {os.getpid()}, '{AWKWARD_SHOWN}')  holds 'éé" in text
     assert len(json.loads(lockgraph("status", space.path, "--json"))["lock_table"]) == 1
     assert "Nobody is waiting" in lockgraph("graph", space.path)
     lockgraph("run", space.path, "other", "--", "true")

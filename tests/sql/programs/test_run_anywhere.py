@@ -78,8 +78,6 @@ def test_the_whole_tree_ends(space, db, start, ending):
 
 def test_a_nested_run_of_its_parents_lock_is_a_deadlock(space):
     run = ["run", space.path, "a", "--"]
-    if os.environ.get("LOCKGRAPH_PORT") == "arm":
-        pytest.skip("every process there is qemu, so a run cannot tell which of them are runs")
     assert "deadlock" in lockgraph(*run, PROGRAM, *run, *PYTHON, "pass", status=75)
 
 

@@ -179,7 +179,8 @@ def race(new_space, way, journal, method, seed):
     racers = spaces[0].processes(len(ways))
     for index, racer in enumerate(racers):
         racer.start_python(RACER.format(
-            seed=f"{seed}/{index}", other=spaces[1].path, way=WAYS[ways[index]].format(20_000),
+            seed=f"{seed}/{index}", other=spaces[1].path.as_posix(),
+            way=WAYS[ways[index]].format(20_000),
             weights=weights, rounds=scaled(150), wal=f"{spaces[0].path}-wal",
             checkpoint=chance.choice(["PASSIVE", "FULL", "RESTART", "TRUNCATE"])))
     results = [Race(*json.loads(racer.result())) for racer in racers]

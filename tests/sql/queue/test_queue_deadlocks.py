@@ -38,7 +38,7 @@ def test_a_commit_gives_way_to_a_reader_that_waits_for_its_name(space, db, watch
     with locked():
         writer.rows("COMMIT")
     [path] = watcher.column("SELECT path FROM lock_deadlocks")
-    assert f"sqlite:read:{space.path}" in path
+    assert f"sqlite:read:{space.path.as_posix()}" in path
     writer.rows("ROLLBACK")
     assert reader.result() > 0
 

@@ -99,7 +99,7 @@ def test_a_file_attached_in_the_place_of_one_that_cannot_queue_joins(space, db, 
             path = tmp_path / ("f" * length)
             writer.rows("ATTACH ? AS other", str(path))
             writer.executescript("PRAGMA other.synchronous = OFF; DELETE FROM log; BEGIN IMMEDIATE")
-            assert f"sqlite:write:{path}" in db.column("SELECT name FROM lock_table")
+            assert f"sqlite:write:{path.as_posix()}" in db.column("SELECT name FROM lock_table")
             writer.rows("ROLLBACK")
             writer.rows("DETACH other")
 

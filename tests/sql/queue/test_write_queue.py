@@ -18,7 +18,7 @@ def test_writers_go_in_arrival_order(space, db):
         writer.start("INSERT INTO log VALUES (?)", place)
         db.wait_for_waiters(place + 1)
     assert set(db.rows("SELECT name, mode, scope FROM lock_table")) == {
-        (f"sqlite:write:{space.path}", "X", "transaction")}
+        (f"sqlite:write:{space.path.as_posix()}", "X", "transaction")}
     assert holder.call("lock_release_all") == 0
     holder.rows("COMMIT")
     holder.rows("INSERT INTO log VALUES ('again')")
@@ -108,7 +108,7 @@ def test_killed_holders_and_waiters_strand_nobody(space, db):
 
 
 def test_a_death_between_the_grant_and_the_write(space, db):
-    db.call("lock_acquire", f"sqlite:write:{space.path}")
+    db.call("lock_acquire", f"sqlite:write:{space.path.as_posix()}")
     doomed, last = queued(space.process(fail_at="turn.granted")), queued(space.process())
     for place, writer in enumerate([doomed, last]):
         writer.start("INSERT INTO log VALUES (?)", place)
@@ -175,7 +175,7 @@ def test_a_cycle_through_the_write_lock_has_one_victim(space, db, watcher, begin
             has_file.rows("COMMIT")
         has_name.finish()
     [path] = watcher.column("SELECT path FROM lock_deadlocks")
-    assert f":{space.path}" in path
+    assert f":{space.path.as_posix()}" in path
     assert db.value("SELECT who FROM log") != victim
     for writer in (has_file, has_name):
         writer.rows("INSERT INTO log VALUES ('again')")

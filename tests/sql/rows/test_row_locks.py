@@ -228,7 +228,7 @@ def test_a_busy_commit_can_be_tried_again(space, journal):
 
 
 def test_a_busy_committer_does_not_pass_the_write_queue_for_ever(space, plain, db):
-    turn = f"sqlite:write:{space.path}"
+    turn = f"sqlite:write:{space.path.as_posix()}"
     db.call("lock_acquire", turn)
     committer = lock_rows(space.process())
     write = "UPDATE account SET balance = balance + 1 WHERE id = 1"

@@ -123,11 +123,12 @@ def test_never_more_at_work_than_there_are_permits(space, db, tmp_path):
     workers = space.processes(6)
     for worker in workers:
         worker.start_python(f"""
+import time
 result, folder = 0, {str(tmp_path / "inside")!r}
 for _ in range({scaled(150)}):
     db.execute("SELECT lock_acquire_permit('a', 3)")
     os.mkdir(own := f"{{folder}}/{{os.getpid()}}")
-    os.sched_yield()
+    time.sleep(0)
     result = max(result, len(os.listdir(folder)))
     os.rmdir(own)
     db.execute("SELECT lock_release_permit('a')")""")

@@ -185,7 +185,8 @@ file = os.open({path!r}, os.O_WRONLY)
 for number in range({sets}):
     [(mask,)] = db.execute("SELECT switch_set(?, 1, ?)", [{name!r}, number % 2]).fetchall()
     assert mask == number % 2
-    os.pwrite(file, b"%9d" % (number + 1), 0)
+    os.lseek(file, 0, os.SEEK_SET)
+    os.write(file, b"%9d" % (number + 1))
 """
 
 

@@ -105,7 +105,7 @@ def test_the_wait_for_a_turn_shows_in_lock_waits(space, hall):
     second = impatient(space.process())
     second.start("SELECT switch_set('hall', 2, 1)")
     hall.wait_for_waiters(1)
-    assert hall.column("SELECT name FROM lock_waits") == [f"sqlite:write:{space.path}"]
+    assert hall.column("SELECT name FROM lock_waits") == [f"sqlite:write:{space.path.as_posix()}"]
     hall.call("lock_config", "timeout_ms", 0)
     with raises("timeout", "sqlite:write:"):
         hall.call("switch_set", "hall", 3, 1)
