@@ -75,13 +75,16 @@ def test_connections(space):
     db = capped(space, megabytes=1024, cpu_s=60)
     db.call("lock_self")
     refusals = db.python(f"""
-import resource, sqlite3, sys
-most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+import sqlite3, sys
+if os.name != "nt":
+    import resource
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+vfs = "win32-none" if os.name == "nt" else "unix-none"
 joined, refusals = [], set()
 for _ in range({40_960 if EXHAUSTIVE else 4200}):
     # Without SQLite's own locks, closing one of many connections also closes its descriptor.
-    one = sqlite3.connect(f"file:{{sys.argv[2]}}?vfs=unix-none", uri=True)
+    one = sqlite3.connect(f"file:{{sys.argv[2]}}?vfs={{vfs}}", uri=True)
     one.enable_load_extension(True)
     one.load_extension(sys.argv[1])
     try:

@@ -25,8 +25,10 @@ def fill(db, count=10_000_000, name_bytes=100):
 def overwrite(space, offset, data):
     """Returns what was there."""
     with open(space.side_file, "r+b", buffering=0) as file:
-        old = os.pread(file.fileno(), len(data), offset)
-        os.pwrite(file.fileno(), data, offset)
+        file.seek(offset)
+        old = file.read(len(data))
+        file.seek(offset)
+        file.write(data)
     return old
 
 
@@ -210,7 +212,7 @@ def test_a_file_in_use_that_is_not_ours_is_refused_and_left_alone(space, offset,
     holder, newcomer = space.processes(2)
     token = holder.call("lock_acquire", "a")
     old = overwrite(space, offset, data)
-    with raises("io", cause, str(space.side_file)):
+    with raises("io", cause, space.side_file.as_posix()):
         newcomer.call("lock_try", "a")
     overwrite(space, offset, old)
     assert newcomer.call("lock_try", "a") == 0
@@ -267,7 +269,7 @@ def test_something_else_in_the_side_files_place_is_not_overwritten(space, new_sp
     elif kind == "folder":
         space.side_file.mkdir()
     before = precious.read_bytes()
-    with raises("io", str(space.side_file)):
+    with raises("io", space.side_file.as_posix()):
         space.connect().call("lock_acquire", "a")
     assert precious.read_bytes() == before
 
@@ -277,7 +279,7 @@ def test_damage_to_records_in_use_neither_crashes_nor_hangs_the_host(space, seed
     db = space.process()
     play(db, "1?a 2?b:S 3?b:S 2?a 4?b 5?a:S")
     db.rows("SELECT lock_acquire('c'), lock_acquire('d', 0, 'S')")
-    content = space.side_file.read_bytes()
+    content = space.side_file.read_bytes().rstrip(b"\0")
     # Records start a few megabytes in, past the header and the connections' slots.
     start = len(content) - (1 << 19)
     in_use = [offset for offset in range(start, len(content)) if content[offset]]

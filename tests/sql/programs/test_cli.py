@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 from xml.etree import ElementTree
 
 import pytest
@@ -141,7 +142,7 @@ def test_every_subcommand_answers_while_the_database_is_locked(space, db, journa
     assert f"({PROGRAM_NAME}, pid {os.getpid()}, '{AWKWARD_SHOWN}')  holds 'éé" in text
     assert len(json.loads(lockgraph("status", space.path, "--json"))["lock_table"]) == 1
     assert "Nobody is waiting" in lockgraph("graph", space.path)
-    lockgraph("run", space.path, "other", "--", "true")
+    lockgraph("run", space.path, "other", "--", sys.executable, "-IS", "-c", "")
     lockgraph("kill", space.path, db.call("lock_self"))
 
 
