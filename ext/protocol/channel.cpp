@@ -119,7 +119,8 @@ std::optional<wire::Frame> Channel::NextFrame(std::int64_t now_ns, std::size_t r
   }
   const std::uint64_t end =
       acknowledged_ + std::min(backlog(), probing_ ? kProbeBytes : kWindowBytes);
-  const std::size_t size = paired() ? std::min({end - sent_, room, kMaxFrameBytes}) : 0;
+  const std::size_t size =
+      paired() ? std::min<std::size_t>({end - sent_, room, kMaxFrameBytes}) : 0;
   if (size == 0 && !must_speak_ && !(tick && reported_ < received_) &&
       now_ns < spoke_ns_ + (paired() ? 2 : 1) * HeartbeatNs()) {
     return std::nullopt;

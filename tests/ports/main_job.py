@@ -1,4 +1,4 @@
-"""Usage: main_job.py INSTALLED. Two processes deadlock through the wheel that is installed there."""
+"""Usage: main_job.py INSTALLED. Two processes deadlock through the wheel installed there."""
 
 import sqlite3
 import subprocess

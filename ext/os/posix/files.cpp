@@ -69,7 +69,7 @@ void CreateLike(const std::string& path, const FileFacts& like) {
   // Only root can give a file away, and only a member can set its group: do what is allowed.
   std::ignore = fchown(file.number(), static_cast<uid_t>(-1), like.group);
   std::ignore = fchown(file.number(), like.owner, static_cast<gid_t>(-1));
-  fchmod(file.number(), like.permissions | S_IRUSR | S_IWUSR);
+  fchmod(file.number(), static_cast<mode_t>(like.permissions) | S_IRUSR | S_IWUSR);
 }
 
 bool TryCreate(const std::string& path) {

@@ -91,7 +91,8 @@ def test_every_path_to_a_database_leads_to_one_space(space, db, tmp_path, monkey
 
 def test_other_databases_have_spaces_of_their_own(new_space, db):
     db.call("lock_acquire", "a")
-    assert new_space("ünï cödé#%41" + "?" * (os.name != "nt") + ".db").connect().call("lock_try", "a") > 0
+    name = "ünï cödé#%41.db" if os.name == "nt" else "ünï cödé?#%41.db"
+    assert new_space(name).connect().call("lock_try", "a") > 0
 
 
 @pytest.mark.parametrize("database", [":memory:", ""])
