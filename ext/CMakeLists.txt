@@ -77,7 +77,12 @@ foreach(name sqlite_tables cluster)
 endforeach()
 
 function(lockgraph_extension target folder failure_points)
-  add_library(${target} MODULE ${failure_points})
+  # Zig cannot link a bundle, which is what a module is on macOS.
+  set(kind MODULE)
+  if(APPLE)
+    set(kind SHARED)
+  endif()
+  add_library(${target} ${kind} ${failure_points})
   target_link_libraries(${target} PRIVATE lockgraph_sqlite)
   lockgraph_export_entry(${target})
   set_target_properties(${target} PROPERTIES

@@ -40,7 +40,7 @@ function(lockgraph_export_entry target)
     target_link_options(${target} PRIVATE -static)
   elseif(APPLE)
     target_link_options(${target} PRIVATE LINKER:-u,_sqlite3_lockgraph_init)
-    set_target_properties(${target} PROPERTIES SUFFIX .dylib)
+    set_target_properties(${target} PROPERTIES BUILD_WITH_INSTALL_NAME_DIR ON INSTALL_NAME_DIR @rpath)
   else()
     target_link_options(${target} PRIVATE LINKER:--version-script,${here}/linux/exports.map
       LINKER:-u,sqlite3_lockgraph_init,-z,nodelete,-z,now)
