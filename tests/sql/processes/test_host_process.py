@@ -193,7 +193,8 @@ def test_a_network_file_system_is_refused(space, new_space, tmp_path, magic, nam
         int statfs(const char *path, long *type) {{
           *type = strstr(path, "{space.path.name}") ? {magic} : 0xEF53;
           return 0;
-        }}""")
+        }}
+        int statfs64(const char *path, long *type) {{ return statfs(path, type); }}""")
     db = space.process(env={"LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {library}"})
     with raises("io", str(space.path), f"is on {name}", "lock_use_space"):
         db.call("lock_try", "a")
