@@ -118,10 +118,15 @@ DeviceSpec ReadDevice(const std::string& name, const Document& object, std::stri
 }  // namespace
 
 DevicesFile ReadDevicesFile(const std::string& path, std::string_view prefix) {
+  return ParseDevicesFile(ReadText(path), path, prefix);
+}
+
+DevicesFile ParseDevicesFile(const std::string& text, const std::string& path,
+                             std::string_view prefix) {
   DevicesFile file{.path = path};
   // Two devices on one topic would take each other's reports, or each other's commands.
   std::map<std::string, std::string> owners;
-  for (const auto& entry : ParseEntries(ReadText(path), Printable(path))) {
+  for (const auto& entry : ParseEntries(text, Printable(path))) {
     const std::string& name = entry.first;
     file.About(name, [&] {
       const Dialect& dialect =

@@ -38,5 +38,8 @@ struct DevicesFile {
 
 // Raises `invalid` with the place of a mistake. `prefix` is that of the bridge's own topics.
 DevicesFile ReadDevicesFile(const std::string& path, std::string_view prefix);
+// The same for the file's text.
+DevicesFile ParseDevicesFile(const std::string& text, const std::string& path,
+                             std::string_view prefix);
 
 }  // namespace lockgraph::bridge
