@@ -2,6 +2,7 @@
 
 #include <csignal>
 #include <ctime>
+#include <map>
 
 namespace lockgraph::fuzz {
 namespace {
@@ -47,7 +48,27 @@ struct Binder {
   }
 };
 
+std::map<std::string, const Target*>& AllTargets() {
+  static std::map<std::string, const Target*> targets;
+  return targets;
+}
+
 }  // namespace
+
+Target::Target(std::string_view name, bool (*run_one)(Input), Seeds (*make_seeds)())
+    : run(run_one), seeds(make_seeds != nullptr ? make_seeds : [] { return Seeds(); }) {
+  AllTargets()[Concat("fuzz_", name)] = this;
+}
+
+const Target& Target::Of(std::string_view program) {
+  const auto found = AllTargets().find(std::string(program.substr(program.rfind('/') + 1)));
+  Expect(found != AllTargets().end(), "run this program through one of its links, fuzz_<name>");
+  return *found->second;
+}
+
+void Expect(bool holds, std::string_view what) {
+  if (!holds) throw std::runtime_error(std::string(what));
+}
 
 std::string_view Input::Bytes(std::size_t most) {
   const std::string_view bytes = rest_.substr(0, most);
@@ -84,14 +105,3 @@ std::string AttemptOnSoundTable(host::Connection& db, const std::string& sql,
 }
 
 }  // namespace lockgraph::fuzz
-
-// libFuzzer counts only the code that is loaded when it starts, and the extension stays loaded.
-extern "C" int LLVMFuzzerInitialize(int* /*count*/, char*** /*arguments*/) {
-  const lockgraph::host::Connection first(":memory:");
-  return 0;
-}
-
-extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  lockgraph::fuzz::Run(lockgraph::fuzz::Input({reinterpret_cast<const char*>(data), size}));
-  return 0;
-}

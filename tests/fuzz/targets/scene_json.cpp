@@ -37,9 +37,7 @@ std::string DrawScene(Input& input) {
   return json;
 }
 
-}  // namespace
-
-void Run(Input input) {
+bool SetScenes(Input input) {
   host::Connection db(":memory:");
   db.Text(R"(SELECT switch_add('hall', 32, 0), switch_add('blind', 2, 0), switch_add('mute', 1),
                     switch_config('blind', 'interlock', '[[1, 2]]'))");
@@ -56,6 +54,10 @@ void Run(Input input) {
       throw std::runtime_error("two interlocked channels are on");
     }
   }
+  return true;
 }
 
+const Target kSceneJson("scene_json", SetScenes);
+
+}  // namespace
 }  // namespace lockgraph::fuzz

@@ -81,9 +81,7 @@ constexpr std::array kCalls = {
     "lock_kill('T2')",    "lock_restart('T2')",      "lock_commit('T1')",
     "lock_begin('T3')",   "lock_release_all()"};
 
-}  // namespace
-
-void Run(Input input) {
+bool UseDamagedSideFile(Input input) {
   static const host::ScratchDatabase database;
   static const Image sound = MakeImage(database);
   static const auto front_in_use = WordsInUse(sound.front);
@@ -106,6 +104,10 @@ void Run(Input input) {
   for (std::size_t index = 0; index < kCalls.size(); ++index) {
     Attempt(db, std::string("SELECT ") + kCalls.at((first_call + index) % kCalls.size()));
   }
+  return true;
 }
 
+const Target kSideFile("side_file", UseDamagedSideFile);
+
+}  // namespace
 }  // namespace lockgraph::fuzz

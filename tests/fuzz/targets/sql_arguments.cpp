@@ -102,9 +102,7 @@ void Request(host::Connection& db, Input& input) {
   AttemptOnSoundTable(db, "SELECT lock_request(?, ?, ?, ?)", values);
 }
 
-}  // namespace
-
-void Run(Input input) {
+bool CallFunctions(Input input) {
   host::Connection db(":memory:");
   db.Text("SELECT lock_begin('T1'), lock_begin('T2'), lock_begin('T3'), lock_add_site('far')");
   while (!input.done()) {
@@ -122,6 +120,10 @@ void Run(Input input) {
                    WHERE state = 'granted' AND one.txn <> other.txn AND one.mode = 'X')") != 0) {
     throw std::runtime_error("two conflicting holders");
   }
+  return true;
 }
 
+const Target kSqlArguments("sql_arguments", CallFunctions);
+
+}  // namespace
 }  // namespace lockgraph::fuzz

@@ -35,10 +35,6 @@ constexpr TxnId kSecond = 1002;
 constexpr RequestId kIdLanes = 128;
 constexpr std::int64_t kLeaseNs = protocol::kLongestLeaseNs;
 
-void Expect(bool holds, std::string_view what) {
-  if (!holds) throw std::runtime_error(std::string(what));
-}
-
 std::shared_ptr<lock::Space> OpenSpace(const std::string& path) {
   sqlite3_close(cli::OpenWithExtension());
   return space::OpenSpace(path, [] { return false; });
@@ -257,11 +253,13 @@ class OtherHost {
   RequestId request_ = 0;
 };
 
-}  // namespace
-
-void Run(Input input) {
+bool PlayOtherHost(Input input) {
   static OtherHost other;
   other.Play(input);
+  return true;
 }
 
+const Target kWire("wire", PlayOtherHost);
+
+}  // namespace
 }  // namespace lockgraph::fuzz
