@@ -60,8 +60,13 @@ Row Evaluator::Evaluate(const Draft& draft, bool replaces) {
   } catch (const store::SqlError& error) {
     const std::string pragma = "PRAGMA ignore_check_constraints";
     if (error.code() != SQLITE_CONSTRAINT_CHECK || RunOnce(application_, pragma) == 0) throw;
+    // A pragma takes effect as it is compiled, so it may have done so where it fails.
+    const OnExit restore([&] {
+      if (Try(db_.get(), "PRAGMA ignore_check_constraints = OFF")) return;
+      queries_.Clear();
+      db_.reset();
+    });
     RunOnce(db_.get(), pragma + " = ON");
-    const OnExit restore([&] { Try(db_.get(), "PRAGMA ignore_check_constraints = OFF"); });
     return Store(draft, replaces);
   }
 }

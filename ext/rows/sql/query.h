@@ -40,6 +40,8 @@ class Query {
   bool Step();
   // Whether it ran, row or no row.
   bool StepUnlessBusy();
+  // For cleaning up, where an error cannot be raised.
+  void TryStep() noexcept { sqlite3_step(statement_.get()); }
 
   // Good until the next step.
   Value operator[](int column) const { return Value::Of(Raw(column)); }
@@ -64,9 +66,9 @@ class Query {
 // Runs it once, and returns the integer in its first row, or 0.
 std::int64_t RunOnce(sqlite3* db, const std::string& sql);
 
-// For cleaning up, where a failure changes nothing.
-inline void Try(sqlite3* db, const char* sql) noexcept {
-  sqlite3_exec(db, sql, nullptr, nullptr, nullptr);
+// For cleaning up, where an error cannot be raised. Returns whether it ran.
+inline bool Try(sqlite3* db, const char* sql) noexcept {
+  return sqlite3_exec(db, sql, nullptr, nullptr, nullptr) == SQLITE_OK;
 }
 
 template <typename Body>

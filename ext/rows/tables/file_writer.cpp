@@ -57,6 +57,7 @@ bool FileWriter::TryBegin(std::int64_t deadline_ns) {
 
 void FileWriter::Begin(bool must_sync) {
   Configure(must_sync);
+  if (!rollback_) rollback_ = Query(file_.Private().db, "ROLLBACK");
   if (++commits_out_of_turn_ <= kMostCommitsOutOfTurn) {
     for (int tries = 0; tries < kTriesBeforeQueueing; ++tries) {
       if (TryBegin(0)) return;
@@ -91,7 +92,10 @@ void FileWriter::Commit() {
 
 void FileWriter::Rollback() noexcept {
   sqlite3* db = file_.Private().db;
-  if (db != nullptr && sqlite3_get_autocommit(db) == 0) Try(db, "ROLLBACK");
+  if (rollback_ && sqlite3_get_autocommit(db) == 0) {
+    // It is used once, as undoing a change to the schema makes every statement compile again.
+    std::exchange(rollback_, {}).TryStep();
+  }
   EndTurn();
 }
 

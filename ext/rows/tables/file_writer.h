@@ -35,6 +35,8 @@ class FileWriter {
   void CheckpointIfDue() noexcept;
 
   File& file_;
+  // Made before the write lock is taken, so that leaving it needs no memory.
+  Query rollback_;
   bool has_turn_ = false;
   int commits_out_of_turn_ = 0;
   bool syncs_ = false;

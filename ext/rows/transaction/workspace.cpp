@@ -240,7 +240,13 @@ void Workspace::UndoTo(std::size_t count) noexcept {
 
 void Workspace::OnSavepoint(int level) {
   OnRelease(level);
-  savepoints_.push_back({level, changes_.size()});
+  try {
+    savepoints_.push_back({level, changes_.size()});
+  } catch (...) {
+    // A rollback to it would pass for one to before the first change.
+    progress = Progress::kSpoiled;
+    throw;
+  }
 }
 
 void Workspace::OnRelease(int level) noexcept {

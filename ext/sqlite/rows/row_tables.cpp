@@ -3,7 +3,10 @@
 #include <cstring>
 
 #include "durable/durable_file.h"
+#include "hosts/txn_names.h"
 #include "lock/acquire.h"
+#include "lock/endings.h"
+#include "lock/graph_latch.h"
 #include "lock/session.h"
 #include "lock/sites.h"
 #include "lock/sql_transaction.h"
@@ -14,6 +17,7 @@
 #include "sqlite/connection/values.h"
 #include "sqlite/queue/write_lock.h"
 #include "sqlite/transaction/transaction.h"
+#include "table/txns.h"
 #include "twophase/prepared.h"
 #include "twophase/prepared_store.h"
 #include "twophase/prepared_writes.h"
@@ -30,7 +34,17 @@ class DurableWrites final : public rows::PreparedWrites {
 
   std::string Prepare(const std::optional<std::string>& txn, std::string_view note,
                       const WriteSet& writes) override {
-    return space::PrepareWrites(connection_.session(), txn, note, writes);
+    Session& session = connection_.session();
+    const std::string name = txn.value_or(Concat("txn:", writes.mark));
+    const bool is_new = UnderGraphLatch(session, [&](const GraphLatched& latched) {
+      return hosts::FindLive(latched, name) == nullptr;
+    });
+    try {
+      return space::PrepareWrites(session, name, note, writes);
+    } catch (...) {
+      if (is_new) Strand(name);
+      throw;
+    }
   }
   std::optional<WriteSet> Load(std::string_view txn) override {
     return twophase::LoadWrites(connection_.session(), txn);
@@ -47,7 +61,24 @@ class DurableWrites final : public rows::PreparedWrites {
         committed ? twophase::Resolution::kCommit : twophase::Resolution::kRollback);
   }
   void Abandon(std::string_view txn) noexcept override {
-    connection_.IfJoined([&](Session& session) { twophase::AbandonTxn(session, txn); });
+    if (!connection_.IfJoined([&](Session& session) { twophase::AbandonTxn(session, txn); })) {
+      Strand(txn);
+    }
+  }
+
+  // Does with it what this connection's end would.
+  void LetGoOfStranded() noexcept {
+    if (stranded_.view().empty()) return;
+    connection_.IfJoined([&](Session& session) {
+      UnderGraphLatch(session, [&](const GraphLatched& latched) {
+        const Txn* txn = table::FindTxn(latched, stranded_.view());
+        if (txn == nullptr || txn->owner != latched.RefOf(latched.slot())) return;
+        if (!lock::hooks::OnOrphaned(latched, *txn)) {
+          RunCleanup(latched, *txn, table::Cleanup::kEnd);
+        }
+      });
+      stranded_ = {};
+    });
   }
 
   std::vector<std::string> Unfinished(bool surely) override {
@@ -60,7 +91,15 @@ class DurableWrites final : public rows::PreparedWrites {
   }
 
  private:
+  void Strand(std::string_view txn) noexcept {
+    stranded_ = table::Label::Of(txn);
+    LetGoOfStranded();
+  }
+
   Connection& connection_;
+  // A commit that failed may have left its locks with this one, and whatever made it fail, such as
+  // a want of memory, may keep it from being ended for a while.
+  table::Label stranded_;
   std::vector<TxnId> seen_in_doubt_;
   std::int64_t recheck_ns_ = 0;
 };
@@ -94,8 +133,12 @@ class RowTables final : public Enlistment::Listener, rows::Host {
   [[nodiscard]] std::int64_t timeout_ns() const override { return connection_.timeout_ns; }
   std::string FilePath(const char* schema) override { return DatabasePath(db(), schema); }
   rows::PreparedWrites& prepared() override { return prepared_; }
-  void Enlist() override { connection_.transaction().EnlistForTwoPhaseLocking(timeout_ns()); }
   void HearOfClose() override { enlistment().HearOfClose(); }
+
+  void Enlist() override {
+    prepared_.LetGoOfStranded();
+    connection_.transaction().EnlistForTwoPhaseLocking(timeout_ns());
+  }
 
   std::string_view SpacePath() override {
     const durable::DatabaseFile& database = connection_.session().space->database();

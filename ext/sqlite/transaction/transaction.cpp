@@ -105,9 +105,11 @@ void Transaction::ForgetFrom(int level) noexcept {
 }
 
 void Transaction::OnSavepoint(int level) {
+  const bool missed_earlier = std::exchange(missed_savepoint_, true);
+  if (participant_) participant_->OnSavepoint(level);
   ForgetFrom(level);
   savepoints_.push_back({level, taken_.size()});
-  if (participant_) participant_->OnSavepoint(level);
+  missed_savepoint_ = missed_earlier;
 }
 
 void Transaction::OnRelease(int level) noexcept {
@@ -122,7 +124,7 @@ void Transaction::OnRollbackTo(int level) noexcept {
   connection_.IfJoined([&](Session& session) {
     if (savepoints_.empty() || savepoints_.back().level != level) {
       ForgetFrom(0);
-      if (!unfinished_ && !is_two_phase_) lock::GiveBackAll(session);
+      if (!unfinished_ && !is_two_phase_ && !missed_savepoint_) lock::GiveBackAll(session);
       return;
     }
     while (taken_.size() > savepoints_.back().taken) {
@@ -170,6 +172,7 @@ void Transaction::OnEnd(bool committed) noexcept {
   os::FailurePoint("transaction.ended");
   if (participant_) participant_->OnEnd(committed);
   is_two_phase_ = false;
+  missed_savepoint_ = false;
   refusal_ = nullptr;
   ForgetFrom(0);
   unfinished_ = !connection_.IfJoined([&](Session& session) {

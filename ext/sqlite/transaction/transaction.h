@@ -118,6 +118,8 @@ class Transaction final : Enlistment::Listener {
   std::exception_ptr refusal_;
   // Those that the enlistment has heard of. Any other is older than every hold.
   std::vector<Savepoint> savepoints_;
+  // Memory ran out as it heard of one, which may so be younger than a hold.
+  bool missed_savepoint_ = false;
   // The holds taken since the first of them.
   std::vector<Taken> taken_;
   std::unique_ptr<Enlistment::Listener> participant_;
