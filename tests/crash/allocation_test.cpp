@@ -3,47 +3,11 @@
 
 #include <gtest/gtest.h>
 
-#include <cstdlib>
-#include <functional>
-#include <limits>
-#include <new>
 #include <optional>
 
+#include "crash/shortage.h"
 #include "crash/survivor.h"
 #include "environment.h"
-
-namespace {
-
-struct Shortage {
-  std::int64_t first_refused = std::numeric_limits<std::int64_t>::max();
-  // Whether all later allocations fail too.
-  bool lasts = false;
-  std::int64_t asked = 0;
-};
-Shortage* shortage = nullptr;
-sqlite3_mem_methods sqlite_memory;
-
-bool Refuses() {
-  if (shortage == nullptr) return false;
-  const std::int64_t number = shortage->asked++;
-  return shortage->lasts ? number >= shortage->first_refused : number == shortage->first_refused;
-}
-
-}  // namespace
-
-// Not inlined, or the compiler takes free() for a mismatch with new.
-[[gnu::noinline]] void* operator new(std::size_t size) {
-  void* memory = Refuses() ? nullptr : std::malloc(size);
-  if (memory == nullptr) throw std::bad_alloc();
-  return memory;
-}
-void* operator new(std::size_t size, const std::nothrow_t& /*tag*/) noexcept {
-  return Refuses() ? nullptr : std::malloc(size);
-}
-[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
-[[gnu::noinline]] void operator delete(void* memory, std::size_t /*size*/) noexcept {
-  std::free(memory);
-}
 
 namespace lockgraph::crash {
 namespace {
@@ -55,35 +19,12 @@ constexpr std::array kHungryScenarios = {
     Scenario{"Status", "1", "lock_request('W', 'kept')", "lock_status() LIKE '{%kept%}'", "1"},
     Scenario{"Tables", "1", "lock_request('W', 'kept')",
              "(SELECT count(*) FROM lock_waits JOIN lock_table ON txn = waiter)", "1"},
+    Scenario{"Permit", "lock_acquire_permit('p', 2)", "1", "lock_acquire_permit('p', 2) > 0", "1"},
+    Scenario{"NoPermit", "lock_acquire_permit('p', 1)", "1", "lock_try_permit('p', 1)", "0"},
+    Scenario{"History", "lock_try('kept', 1)", "1",
+             "(SELECT kind || (detail ->> '$.waits[0].name') FROM lock_history)", "timeoutkept"},
     Scenario{"Setting", "1", "1", "lock_config('victim', 'youngest')", "youngest"},
 };
-
-void MakeSqliteShareTheShortage() {
-  if (sqlite_memory.xMalloc != nullptr) return;
-  sqlite3_shutdown();
-  sqlite3_config(SQLITE_CONFIG_GETMALLOC, &sqlite_memory);
-  sqlite3_mem_methods failing = sqlite_memory;
-  failing.xMalloc = [](int size) { return Refuses() ? nullptr : sqlite_memory.xMalloc(size); };
-  failing.xRealloc = [](void* old, int size) {
-    return Refuses() ? nullptr : sqlite_memory.xRealloc(old, size);
-  };
-  ASSERT_EQ(sqlite3_config(SQLITE_CONFIG_MALLOC, &failing), SQLITE_OK);
-}
-
-// `attempt` returns how many allocations it asked for.
-void ForEachShortage(const std::function<std::int64_t(Shortage)>& attempt, bool every_one) {
-  MakeSqliteShareTheShortage();
-  const std::int64_t allocations = attempt({});
-  const std::int64_t stride = every_one ? 1 : allocations / 6 + 1;
-  for (auto first = static_cast<std::int64_t>(environment::Seed()) % stride;
-       first <= allocations && !testing::Test::HasFailure(); first += stride) {
-    for (const bool lasts : {false, true}) {
-      SCOPED_TRACE("allocation " + std::to_string(first) +
-                   (lasts ? " and all after it" : " alone"));
-      attempt({.first_refused = first, .lasts = lasts});
-    }
-  }
-}
 
 class Allocation : public testing::TestWithParam<Scenario> {
  protected:
@@ -122,7 +63,7 @@ class Allocation : public testing::TestWithParam<Scenario> {
 };
 
 TEST_P(Allocation, FailureIsAnErrorAndLeavesTheTableWhole) {
-  ForEachShortage(CallDuring, environment::IsExhaustive());
+  ForEachShortage(CallDuring, environment::IsExhaustive() ? kEveryOne : 6);
 }
 
 // Memory runs out in `call`, which is the first that could learn of the kill.
@@ -145,7 +86,7 @@ TEST(AbortedTransaction, NeverCommitsWhenMemoryRunsOut) {
   for (const char* call : {"SELECT lock_acquire_xact('b')", "SELECT lock_try('b')", "COMMIT"}) {
     SCOPED_TRACE(call);
     ForEachShortage([&](Shortage planned) { return CommitAfterKill(survivor, call, planned); },
-                    true);
+                    kEveryOne);
   }
 }
 

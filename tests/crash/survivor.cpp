@@ -113,6 +113,13 @@ void Survivor::ExpectNoLeak() {
       db_.Number("SELECT (SELECT count(*) FROM lock_deadlocks) + count(*) FROM lock_messages");
   MakeDeadlock(db_);
   EXPECT_EQ(records, entries * (view_.CountRecords() - records));
+  ExpectWholeHistory(db_);
+}
+
+void ExpectWholeHistory(host::Connection& db) {
+  db.Text("SELECT lock_kill(lock_begin('newest')), lock_rollback('newest')");
+  EXPECT_EQ(db.Text("SELECT txn FROM lock_history ORDER BY id DESC"), "newest");
+  EXPECT_EQ(db.Number("SELECT count(*) FROM lock_history WHERE NOT json_valid(detail)"), 0);
 }
 
 void MakeDeadlock(host::Connection& db) {

@@ -44,5 +44,7 @@ class Survivor {
 
 // Makes and resolves a deadlock, whose entry in the history always takes the same room.
 void MakeDeadlock(host::Connection& db);
+// Makes an event, which must be read back as the last of well-formed ones.
+void ExpectWholeHistory(host::Connection& db);
 
 }  // namespace lockgraph::crash
