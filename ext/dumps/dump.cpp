@@ -108,14 +108,20 @@ class DumpReader {
     CheckWidth(row);
     Wait wait = WaitOf(row);
     CheckNotContinued(row, wait);
-    if (wait.blocker.name.empty()) return;
+    if (!Admits(wait)) return;
+    ends_in_total_ = std::min(columns_.waiter, columns_.blocker) > 0 && IsTotal(row.cells.front());
+    waits_.push_back(std::move(wait));
+  }
+
+  // False where a side is nobody. Raises where an id is damaged.
+  [[nodiscard]] bool Admits(const Wait& wait) const {
+    if (wait.blocker.name.empty()) return false;
     if (wait.waiter.name.empty()) {
       if (!columns_.of_numbers || columns_.may_lack_waiter || MeansNobody(wait.blocker.name))
-        return;
+        return false;
       Fail(Cause::kInvalid, "a row has the blocker ", Quote(wait.blocker.name),
            " and no waiter; mend or remove that row");
     }
-    ends_in_total_ = std::min(columns_.waiter, columns_.blocker) > 0 && IsTotal(row.cells.front());
     for (const std::string& id : {wait.waiter.name, wait.blocker.name}) {
       if (!IsRounded(id)) continue;
       Fail(Cause::kInvalid, Quote(id), " has lost digits, as a spreadsheet rounds long numbers; ",
@@ -126,7 +132,7 @@ class DumpReader {
                     "transaction 0 waits, and that is every read-only one; export waiting_pid and "
                     "blocking_pid from sys.innodb_lock_waits");
     }
-    waits_.push_back(std::move(wait));
+    return true;
   }
 
   // A separator inside a cell moves every later cell along.
@@ -191,7 +197,7 @@ class DumpReader {
       return;  // A data frame's columns.
     }
     if (by_position_ && (numbered || (known && header_.line != 0))) {
-      waits_.insert(waits_.begin(), header);
+      if (Admits(header)) waits_.insert(waits_.begin(), header);
     } else if (!known) {
       std::erase_if(waits_, is_header);
     } else if (by_position_ && is_waited_for && goes_on &&

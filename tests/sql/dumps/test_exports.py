@@ -164,6 +164,15 @@ def test_a_first_wait_that_became_the_header(db, draw):
     assert draw("T1,T2\nT2,T1\n") == {("T1", "T2"), ("T2", "T1")}
 
 
+@pytest.mark.parametrize("first", ["51,NULL", "NULL,51", "51,n/a,idle"])
+def test_a_first_row_that_is_no_wait_names_nobody(draw, first):
+    assert draw(f"{first}\n52,51\n53,52\n") == {("52", "51"), ("53", "52")}
+
+
+def test_a_rounded_id_is_refused_in_the_first_row_too(draw):
+    assert "has lost digits" in draw("51,4.21E+14\n52,51\n", status=64)
+
+
 def test_a_task_with_no_session_and_a_user_named_total_are_no_damage(db):
     table(db, "login, session_id, blocking_session_id",
           [("total", 51, 52), ("", None, 51), ("app", 52, 51)])
