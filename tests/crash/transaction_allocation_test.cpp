@@ -42,6 +42,8 @@ constexpr const char* kSell = "UPDATE item SET stock = stock - 1 WHERE id < 3";
 constexpr const char* kTakeCash = "UPDATE till SET cash = cash + 1 WHERE name = 'front'";
 // How read committed stops a statement whose transaction it could not begin again.
 constexpr const char* kNotReopened = "interrupted";
+// ROLLBACK TO cannot fail, so the next statement tells of rows that it could not take back.
+constexpr const char* kNotUndone = "changes incomplete; roll back and try again";
 
 std::vector<Script> AllScripts() {
   return {
@@ -118,7 +120,7 @@ class TransactionAllocation : public testing::TestWithParam<Script> {
     } else {
       EXPECT_GT(planned_.asked, planned_.first_refused) << sql << ": " << message;
       EXPECT_THAT(message, testing::AnyOf(testing::EndsWith("out of memory"), "SQL logic error",
-                                          kNotReopened))
+                                          kNotReopened, testing::EndsWith(kNotUndone)))
           << sql;
     }
     planned_ = {};

@@ -244,7 +244,7 @@ void Workspace::OnSavepoint(int level) {
     savepoints_.push_back({level, changes_.size()});
   } catch (...) {
     // A rollback to it would pass for one to before the first change.
-    progress = Progress::kSpoiled;
+    if (!changes_.empty()) progress = Progress::kSpoiled;
     throw;
   }
 }
