@@ -19,7 +19,6 @@ constexpr std::array kHungryScenarios = {
     Scenario{"Status", "1", "lock_request('W', 'kept')", "lock_status() LIKE '{%kept%}'", "1"},
     Scenario{"Tables", "1", "lock_request('W', 'kept')",
              "(SELECT count(*) FROM lock_waits JOIN lock_table ON txn = waiter)", "1"},
-    Scenario{"Permit", "lock_acquire_permit('p', 2)", "1", "lock_acquire_permit('p', 2) > 0", "1"},
     Scenario{"NoPermit", "lock_acquire_permit('p', 1)", "1", "lock_try_permit('p', 1)", "0"},
     Scenario{"History", "lock_try('kept', 1)", "1",
              "(SELECT kind || (detail ->> '$.waits[0].name') FROM lock_history)", "timeoutkept"},

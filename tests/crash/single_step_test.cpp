@@ -25,6 +25,8 @@ struct Stretch {
   std::int64_t stops_before = 0;
   std::uint64_t end = 0;
   bool changes_the_file = false;
+  // Lowered once a child has been seen to reach the end in fewer.
+  std::int64_t most_changes = 120;
 };
 
 struct Progress {
@@ -147,10 +149,12 @@ TEST_P(SingleStep, DeathLeavesTheTableWhole) {
     KillAfter(stretches[random() % stretches.size()], 0, 0);
     std::erase_if(stretches, [](const Stretch& each) { return !each.changes_the_file; });
     ASSERT_FALSE(stretches.empty());
-    std::uniform_int_distribution<std::int64_t> draw(1, 120);
     for (std::int64_t budget = 10'000; budget > 0 && !HasFailure(); ++deaths) {
-      const Stretch& stretch = stretches[random() % stretches.size()];
-      budget -= std::max<std::int64_t>(KillAfter(stretch, draw(random), budget).instructions, 1000);
+      Stretch& stretch = stretches[random() % stretches.size()];
+      std::uniform_int_distribution<std::int64_t> draw(1, stretch.most_changes);
+      const Progress progress = KillAfter(stretch, draw(random), budget);
+      if (progress.finished) stretch.most_changes = std::max<std::int64_t>(progress.changes, 1);
+      budget -= std::max<std::int64_t>(progress.instructions, 1000);
     }
   }
   std::cout << deaths << " deaths\n";

@@ -29,6 +29,7 @@ void Survivor::ExpectWholeTable() {
   if (subject_ == Subject::kSql) ExpectAllRowsOrNone();
   if (subject_ == Subject::kPrepared) ExpectPreparedWhollyOrNot();
   if (subject_ == Subject::kDining) ExpectEveryoneToEat();
+  ExpectEveryPermitAndNoMore();
   EXPECT_EQ(db_.Number("SELECT lock_acquire('kept', 0)"), kept_token_);
   EXPECT_EQ(db_.Number("SELECT lock_release('kept') + lock_release('kept')"), 2);
   std::int64_t last_token = 0;
@@ -56,6 +57,17 @@ void Survivor::ExpectWholeTable() {
 
 std::string Survivor::Others() {
   return db_.Text("SELECT group_concat(txn) FROM lock_transactions WHERE txn <> lock_self()");
+}
+
+void Survivor::ExpectEveryPermitAndNoMore() {
+  const std::string holds = " FROM lock_table WHERE mode LIKE 'permit/%' AND state = 'granted'";
+  const std::int64_t permits = db_.Number("SELECT ifnull(max(substr(mode, 8)), 0)" + holds);
+  if (permits == 0) return;
+  const std::string take = "SELECT lock_try_permit('p', " + std::to_string(permits) + ")";
+  std::int64_t taken = 0;
+  while (taken <= permits && db_.Number(take) > 0) ++taken;
+  EXPECT_EQ(db_.Number("SELECT count(*)" + holds), permits);
+  for (; taken > 0; --taken) db_.Text("SELECT lock_release_permit('p')");
 }
 
 void Survivor::ExpectAllRowsOrNone() {

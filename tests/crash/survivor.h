@@ -27,6 +27,7 @@ class Survivor {
 
  private:
   std::string Others();
+  void ExpectEveryPermitAndNoMore();
   void ExpectAllRowsOrNone();
   void ExpectPreparedWhollyOrNot();
   void ExpectEveryoneToEat();
