@@ -170,6 +170,20 @@ class DefinitionReader {
     }
   }
 
+  // A column may be named `desc`, and only SQLite's grammar tells that from the keyword.
+  [[nodiscard]] bool EndsInDirection(const SqlTokens& tokens, SqlTokens::Range term) const {
+    if (!tokens.IsAny(term.end - 1, {"ASC", "DESC"})) return false;
+    if (!made_.FindColumn(tokens.Name(term.end - 1))) return true;
+    try {
+      const Query whole(db_, Concat("SELECT (", tokens.Text(term), ") FROM ",
+                                    QuoteIdentifier(schema_), ".", QuoteIdentifier(made_.name)));
+      return false;
+    } catch (const store::SqlError& error) {
+      if (error.code() != SQLITE_ERROR) throw;
+      return true;
+    }
+  }
+
   // Returns false for an index that neither serves a search nor constrains a row.
   bool ReadParts(Index& index) {
     Query stored = Select("type = 'index' AND name = ?", index.name);
@@ -187,7 +201,7 @@ class DefinitionReader {
         index.labels.push_back(LowerCase(info[2].bytes));
       } else {
         SqlTokens::Range term = terms.at(index.parts.size());
-        if (tokens.IsAny(term.end - 1, {"ASC", "DESC"})) --term.end;
+        if (EndsInDirection(tokens, term)) --term.end;
         index.terms.push_back(Concat("(", tokens.Text(term), ")"));
         index.has_expression = true;
       }

@@ -1,5 +1,7 @@
 """Row-locked tables beside ordinary tables, and beside reads that hold no lock."""
 
+import sqlite3
+
 import pytest
 from harness import raises
 from rows_kit import balances, create, lock_rows, run
@@ -96,3 +98,11 @@ def test_rows_do_not_commit_with_an_ordinary_write_to_another_file(ours, plain, 
 def test_a_type_named_hidden_hides_nothing(space):
     create(space, "CREATE TABLE t(a hidden, b HIDDEN text); INSERT INTO t VALUES ('1', 2)")
     assert lock_rows(space.connect(), "t").rows("SELECT * FROM t WHERE b = 2") == [(1, "2")]
+
+
+@pytest.mark.parametrize("term", ["a || desc", "a || asc", "a || desc DESC", "a || asc ASC"])
+def test_a_column_named_like_a_direction_stays_in_its_index(space, term):
+    create(space, f"CREATE TABLE t(a, asc, desc); CREATE UNIQUE INDEX i ON t({term})")
+    ours = run(lock_rows(space.connect(), "t"), "BEGIN; INSERT INTO t VALUES (1, 2, 2), (1, 3, 3)")
+    with pytest.raises(sqlite3.IntegrityError, match="index 'i'"):
+        ours.rows("INSERT INTO t VALUES (12, '', '')")
