@@ -11,6 +11,6 @@ def test_each_test_that_a_guarantee_names_exists():
     tests = ROOT / "tests"
     sources = "".join(path.read_text() for path in [*tests.rglob("*.py"), *tests.rglob("*.cpp")])
     existing = {*re.findall(r"^(?:def |TEST\w*\(\w+, )(\w+)", sources, flags=re.MULTILINE),
-                *(f"fuzz_{path.stem}" for path in (tests / "fuzz" / "targets").iterdir())}
+                *(f"fuzz_{path.stem}" for path in tests.glob("fuzz/*/*.cpp"))}
     assert len(named) > 30
     assert named - existing == set()
