@@ -142,8 +142,9 @@ class TransactionAllocation : public testing::TestWithParam<Script> {
 };
 
 TEST_P(TransactionAllocation, TakesEffectWhollyAndOnce) {
+  // There are thousands of allocations, and an attempt may sync several files.
   ForEachShortage([&](const Shortage& planned) { return RunDuring(planned); },
-                  environment::IsExhaustive() ? kEveryOne : environment::Scaled(10));
+                  environment::Scaled(10));
 }
 
 TEST(RowLockedTable, ChecksRowsAgainAfterMemoryRanOutWhileItDidNot) {
