@@ -1,6 +1,7 @@
 // Reads another database's dump of waits, as a file and as the rows of a table.
 
 #include <set>
+#include <utility>
 
 #include "dumps/text_table.h"
 #include "fuzz/fuzz.h"
