@@ -135,7 +135,7 @@ class Etcd::Gateway {
     if (answer.is_object() && answer.contains("header")) return answer;
     const bool has_message = answer.is_object() && answer["message"].is_string();
     Fail(Cause::kSiteDown, url, ": ",
-         has_message ? answer["message"].get<std::string>()
+         has_message ? Printable(answer["message"].get<std::string>())
                      : Concat("it answers ", Quote(Trim(answer_))));
   }
 
@@ -181,7 +181,9 @@ failover::Outcome Etcd::Transact(const failover::Conditions& conditions,
   failover::Outcome outcome = {answer.value("succeeded", false)};
   const Json& responses = answer.at("responses");
   const Json& range = responses.at(responses.size() - 1).at("response_range");
-  for (const Json& record : range.value("kvs", Json::array())) {
+  // By reference, as a copy would recurse as deep as the reply is nested.
+  if (!range.contains("kvs")) return outcome;
+  for (const Json& record : range.at("kvs")) {
     outcome.contents[FromBase64(record.at("key").get<std::string>()).substr(prefix_.size())] = {
         FromBase64(record.value("value", "")), RevisionIn(record, "create_revision"),
         RevisionIn(record, "mod_revision")};
