@@ -129,7 +129,7 @@ class ContendedAcquire {
 
   // Sees where the queued request stands, and returns it while it waits.
   const Request* Look(const GraphLatched& latched) {
-    const Request* last = table::RequestsOf(latched, latched.own()).Last();
+    const Request* last = table::RequestsOf(latched, latched.own(), lock_.scope).Last();
     const bool stands = last != nullptr && last->id == queued_;
     if (stands && last->wait && latched.slot().given_up != queued_) {
       at_front_ = latched[last->resource].waiters.first == latched.RefOf(*last);

@@ -72,8 +72,8 @@ void Rescan(const GraphLatched& latched, SiteId site, std::string_view name) {
 std::int64_t DropHolds(const GraphLatched& latched, const Txn& txn, Scope scope) {
   return table::WithTxnLatch(latched, txn, [&] {
     std::int64_t dropped = 0;
-    for (const Request& request : table::RequestsOf(latched, txn)) {
-      if (request.scope != scope || request.wait) continue;
+    for (const Request& request : table::RequestsOf(latched, txn, scope)) {
+      if (request.wait) continue;
       dropped += request.count;
       DropRequest(latched, request);
     }
@@ -160,8 +160,12 @@ void DropGivenUpRequest(const GraphLatched& latched, const Slot& slot) {
   const RequestId id = slot.given_up;
   if (id == 0) return;
   const auto has_id = [&](const Request& each) { return each.id == id; };
-  if (const Request* request = table::FindNewest(latched, slot.txn, has_id))
-    DropRequest(latched, *request);
+  for (const Scope scope : {Scope::kFileLock, Scope::kTransaction, Scope::kConnection}) {
+    if (const Request* request = table::FindNewest(latched, slot.txn, scope, has_id)) {
+      DropRequest(latched, *request);
+      break;
+    }
+  }
   slot.given_up = 0;
   slot.parked_until_ns = 0;
 }

@@ -15,10 +15,13 @@ const Txn* FirstHolder(Session& session, std::string_view name, const Txn* wante
     CheckUp(session, {});
     const Resource* resource = FindResource(session, key);
     if (resource == nullptr) return nullptr;
-    for (const Request& hold : Holders(session, *resource)) {
-      if (wanted == nullptr || wanted == &session[hold.txn]) return &session[hold.txn];
+    if (wanted == nullptr) {
+      return resource->holders.empty() ? nullptr : &session[session[resource->holders.first].txn];
     }
-    return nullptr;
+    bool holds = false;
+    ForEachHoldOf(session, *resource, session.RefOf(*wanted),
+                  [&](const Request&) { holds = true; });
+    return holds ? wanted : nullptr;
   });
 }
 

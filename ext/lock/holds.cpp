@@ -16,8 +16,8 @@ enum class Released : std::uint8_t { kYes, kNotHeld, kNeedsGraphLatch };
 
 [[gnu::noinline]] const Request* FindAmongOwn(Session& session, const Resource& semaphore,
                                               const HoldSpec& wanted) {
-  return FindNewest(session, session.own(), [&](const Request& each) {
-    return each.resource == session.RefOf(semaphore) && !each.wait && each.scope == wanted.scope &&
+  return FindNewest(session, session.own(), wanted.scope, [&](const Request& each) {
+    return each.resource == session.RefOf(semaphore) && !each.wait &&
            wanted.mode.value_or(each.mode()) == each.mode();
   });
 }
@@ -30,18 +30,12 @@ enum class Released : std::uint8_t { kYes, kNotHeld, kNeedsGraphLatch };
     return FindAmongOwn(session, resource, wanted);
   }
   const Request* strongest = nullptr;
-  for (const Request& hold : Holders(session, resource)) {
-    if (hold.txn != session.RefOf(session.own()) || hold.scope != wanted.scope) continue;
-    if (IsPermit(hold.mode())) [[unlikely]] {
-      // The newest goes first, as nested blocks expect.
-      if (wanted.mode.value_or(hold.mode()) == hold.mode()) strongest = &hold;
-      continue;
-    }
-    if (wanted.only_permit) continue;
-    if (wanted.mode == hold.mode()) return &hold;
-    if (!wanted.mode && (strongest == nullptr || hold.mode() > strongest->mode()))
-      strongest = &hold;
-  }
+  ForEachHoldOf(session, resource, session.RefOf(session.own()), [&](const Request& hold) {
+    if (hold.scope != wanted.scope || wanted.mode.value_or(hold.mode()) != hold.mode()) return;
+    if (wanted.only_permit && !IsPermit(hold.mode())) return;
+    // Of permits the newest goes first, as nested blocks expect.
+    if (strongest == nullptr || hold.mode() >= strongest->mode()) strongest = &hold;
+  });
   return strongest;
 }
 
@@ -113,8 +107,7 @@ std::int64_t ReleaseAll(Session& session, Scope scope) {
   const bool done = table::Latched(session, session.slot().latch, [&] {
     if (TakesHolds(own.abort.cause)) return false;
     bool all = true;
-    for (const Request& hold : table::RequestsOf(session, own)) {
-      if (hold.scope != scope) continue;
+    for (const Request& hold : table::RequestsOf(session, own, scope)) {
       const Resource& resource = session[hold.resource];
       const table::Partition& partition = PartitionOf(session.header(), resource);
       all &= table::Latched(session, partition.latch, [&] {
@@ -144,6 +137,10 @@ bool IsStanding(Session& session, std::string_view name, SiteRef site, Token tok
       CheckUp(session, site);
       const Resource* resource = FindResource(session, key);
       if (resource == nullptr) return nullptr;
+      bool is_own = false;
+      ForEachHoldOf(session, *resource, session.RefOf(session.own()),
+                    [&](const Request& hold) { is_own |= hold.token == token; });
+      if (is_own) return &session.own();
       for (const Request& hold : Holders(session, *resource)) {
         if (hold.token == token) return &session[hold.txn];
       }

@@ -16,17 +16,29 @@ constexpr std::int64_t kShortestPauseNs = 100 * os::kMicrosecondNs;
 
 constexpr std::int64_t kLongestPauseNs = 2 * os::kMillisecondNs;
 
+// By the other scopes, which have few requests left after an abort.
+std::size_t CountLastingHolds(const GraphLatched& latched) {
+  std::size_t count = latched.own().request_count;
+  for (const Scope scope : {Scope::kTransaction, Scope::kFileLock}) {
+    for ([[maybe_unused]] const Request& other : table::RequestsOf(latched, latched.own(), scope))
+      --count;
+  }
+  return count;
+}
+
 std::string DescribeKeptHolds(const GraphLatched& latched) {
   const Txn& own = latched.own();
   std::string listed;
   std::size_t count = 0;
-  for (const Request& hold : table::RequestsOf(latched, own)) {
-    if (hold.scope != Scope::kConnection || ++count > kHoldsInMessage) continue;
+  for (const Request& hold : table::RequestsOf(latched, own, Scope::kConnection)) {
+    if (++count > kHoldsInMessage) break;
     const Resource& resource = latched[hold.resource];
     listed += Concat(count > 1 ? ", " : "", DescribeLock(latched, resource.site, resource.name()));
   }
   if (count == 0) return "";
-  if (count > kHoldsInMessage) listed += Concat(" and ", count - kHoldsInMessage, " more");
+  if (count > kHoldsInMessage) {
+    listed += Concat(" and ", CountLastingHolds(latched) - kHoldsInMessage, " more");
+  }
   return Concat("; it still holds ", listed, ", so call lock_release_all() before trying again");
 }
 

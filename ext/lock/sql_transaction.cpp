@@ -22,9 +22,9 @@ void UnlessHoldsAreGone(Session& session, Body&& release) {
 void GiveBackAtStoppedSite(Session& session, const HoldSpec& hold) {
   UnderGraphLatch(session, [&](const GraphLatched& latched) {
     table::Latched(session, session.slot().latch, [&] {
-      for (const Request& held : table::RequestsOf(session, session.own())) {
+      for (const Request& held : table::RequestsOf(session, session.own(), hold.scope)) {
         const Resource& resource = session[held.resource];
-        if (held.scope != hold.scope || held.mode() != hold.mode || resource.site != hold.site.id ||
+        if (held.mode() != hold.mode || resource.site != hold.site.id ||
             resource.name() != hold.name) {
           continue;
         }
@@ -77,10 +77,7 @@ void EndCommit(Session& session) {
 
 bool HasLastingHolds(Session& session) {
   return table::Latched(session, session.slot().latch, [&] {
-    for (const Request& hold : table::RequestsOf(session, session.own())) {
-      if (hold.scope == Scope::kConnection) return true;
-    }
-    return false;
+    return table::RequestsOf(session, session.own(), Scope::kConnection).First() != nullptr;
   });
 }
 

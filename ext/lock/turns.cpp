@@ -14,9 +14,9 @@ namespace {
 // Needs the slot's latch.
 const Request* FindTurn(Session& session, std::string_view name) {
   if (session.own().abort.cause != Cause::kNone) return nullptr;
-  const Request* turn = table::FindNewest(session, session.own(), [&](const Request& each) {
-    return each.scope == Scope::kFileLock && session[each.resource].name() == name;
-  });
+  const Request* turn =
+      table::FindNewest(session, session.own(), Scope::kFileLock,
+                        [&](const Request& each) { return session[each.resource].name() == name; });
   return turn != nullptr && turn->count == 1 && !turn->wait ? turn : nullptr;
 }
 

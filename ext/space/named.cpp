@@ -186,9 +186,8 @@ Token TokenOf(Session& session, std::string_view name, std::string_view lock, Si
       Token latest = 0;
       const Resource* resource = FindResource(session, key);
       if (resource == nullptr) return latest;
-      for (const Request& hold : Holders(session, *resource)) {
-        if (hold.txn == session.RefOf(txn)) latest = std::max(latest, hold.token);
-      }
+      ForEachHoldOf(session, *resource, session.RefOf(txn),
+                    [&](const Request& hold) { latest = std::max(latest, hold.token); });
       return latest;
     });
   });
@@ -206,11 +205,12 @@ std::int64_t Withdraw(Session& session, std::string_view name, std::string_view 
     table::Latched(session, key.partition.latch, [&] {
       const Resource* resource = FindResource(session, key);
       if (resource == nullptr) return;
-      for (const auto& requests : {Waiters(session, *resource), Holders(session, *resource)}) {
-        for (const Request& request : requests) {
-          if (request.txn == session.RefOf(txn)) found.push_back(&request);
-        }
+      for (const Request& waiter : Waiters(session, *resource)) {
+        if (found.size() == txn.wait_count) break;
+        if (waiter.txn == session.RefOf(txn)) found.push_back(&waiter);
       }
+      ForEachHoldOf(session, *resource, session.RefOf(txn),
+                    [&](const Request& hold) { found.push_back(&hold); });
     });
     if (found.empty() && given_up == 0) {
       RaiseIfAborted(latched, txn);

@@ -27,22 +27,17 @@ void HandOverHolds(const GraphLatched& latched, const Txn& heir) {
   heir.graph.may_block_others = true;
   latched.Commit();
   table::Latched(latched, latched.slot().latch, [&] {
-    for (const Request& hold : table::RequestsOf(latched, own)) {
+    for (const Request& hold : table::RequestsOf(latched, own, Scope::kTransaction)) {
       const Resource& resource = latched[hold.resource];
       const bool fails_over = table::FailsOver(latched, resource.site);
-      if (hold.scope != Scope::kTransaction || (!hold.mirror && !fails_over)) continue;
+      if (!hold.mirror && !fails_over) continue;
       Fail(Cause::kInvalid, "rows cannot be prepared, or committed to several files, under ",
            DescribeLock(latched, resource.site, resource.name()), ", a lock at ",
            fails_over ? "a failover site" : "another host");
     }
-    for (const Request& hold : table::RequestsOf(latched, own)) {
-      if (hold.scope != Scope::kTransaction) continue;
+    for (const Request& hold : table::RequestsOf(latched, own, Scope::kTransaction)) {
       table::Latched(latched, PartitionOf(latched.header(), latched[hold.resource]).latch, [&] {
-        table::RequestsOf(latched, own).Remove(hold);
-        latched.Add(own.request_count, -1);
-        latched.Set(hold.txn, latched.RefOf(heir));
-        table::RequestsOf(latched, heir).Append(hold);
-        latched.Add(heir.request_count, 1);
+        table::MoveHold(latched, hold, heir);
         os::FailurePoint("prepare.handing_over");
       });
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <new>
 
+#include "table/holder_index.h"
 #include "table/txns.h"
 
 namespace lockgraph::table {

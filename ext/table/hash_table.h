@@ -79,7 +79,7 @@ class HashView {
  private:
   using Segment = typename HashTable<Record>::Segment;
   static constexpr std::uint32_t kFirstBuckets = 16;
-  static constexpr std::uint32_t kSegments = decltype(HashTable<Record>::segments)().size();
+  static constexpr std::uint32_t kSegments = kMostSegments<Record>;
 
   [[nodiscard, gnu::always_inline]] const Ref<Record>& Bucket(std::uint32_t index) const {
     const Segment& segment = actor_[table_.segments[index / kSegmentBuckets % kSegments]];

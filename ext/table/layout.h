@@ -52,6 +52,11 @@ struct Arena {
 // A linear hash table: it grows a bucket at a time, so that no step is long.
 constexpr std::uint32_t kSegmentBuckets = 512;
 template <typename Record>
+constexpr std::uint32_t kMostSegments = 512;
+// Each partition has two tables, and the header has no room for two of the full size.
+template <>
+inline constexpr std::uint32_t kMostSegments<IndexedRequest> = 128;
+template <typename Record>
 struct HashTable {
   struct Segment {
     std::array<Ref<Record>, kSegmentBuckets> buckets;
@@ -59,7 +64,7 @@ struct HashTable {
   std::uint32_t size = 0;
   // 0 until the first segment exists.
   std::uint32_t bucket_count = 0;
-  std::array<Ref<Segment>, 512> segments;
+  std::array<Ref<Segment>, kMostSegments<Record>> segments;
 };
 
 struct alignas(64) Partition {
@@ -72,6 +77,7 @@ struct alignas(64) Partition {
   Ref<Resource> spare;
   HashTable<Resource> resources;
   Arena arena;
+  HashTable<IndexedRequest> indexed;
 };
 
 struct Philosopher;

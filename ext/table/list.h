@@ -93,15 +93,57 @@ class ListView {
   const List<Record>& list_;
 };
 
+// A transaction's requests, one scope after another. A loop may remove as with a ListView.
+class AllRequests {
+ public:
+  AllRequests(Actor& actor, const Txn& txn) : actor_(actor), txn_(txn) {}
+
+  class Iterator {
+   public:
+    Iterator(Actor& actor, const Txn& txn) : actor_(actor), txn_(txn) { ++*this; }
+    const Request& operator*() const { return *request_; }
+    bool operator!=(std::nullptr_t) const { return request_ != nullptr; }
+    void operator++() {
+      while (!next_ && scope_ < kScopeCount) next_ = txn_.requests[scope_++].first;
+      request_ = actor_.Find(next_);
+      if (request_ == nullptr) return;
+      next_ = request_->of_txn.next;
+      actor_.CountHop(hops_);
+    }
+
+   private:
+    Actor& actor_;
+    const Txn& txn_;
+    const Request* request_ = nullptr;
+    Ref<Request> next_;
+    std::size_t scope_ = 0;
+    std::uint32_t hops_ = 0;
+  };
+  [[nodiscard]] Iterator begin() const { return {actor_, txn_}; }
+  [[nodiscard]] std::nullptr_t end() const { return nullptr; }
+
+  [[nodiscard]] const Request* First() const {
+    const Iterator first = begin();
+    return first != nullptr ? &*first : nullptr;
+  }
+
+ private:
+  Actor& actor_;
+  const Txn& txn_;
+};
+
 inline auto Holders(Actor& actor, const Resource& resource) {
   return ListView<&Request::in_queue>(actor, resource.holders);
 }
 inline auto Waiters(Actor& actor, const Resource& resource) {
   return ListView<&Request::in_queue>(actor, resource.waiters);
 }
-inline auto RequestsOf(Actor& actor, const Txn& txn) {
-  return ListView<&Request::of_txn>(actor, txn.requests);
+inline auto RequestsOf(Actor& actor, const Txn& txn, Scope scope) {
+  // Damage can leave any scope.
+  const std::size_t index = std::min(static_cast<std::size_t>(scope), kScopeCount - 1);
+  return ListView<&Request::of_txn>(actor, txn.requests[index]);
 }
+inline AllRequests RequestsOf(Actor& actor, const Txn& txn) { return {actor, txn}; }
 inline auto WaitsOf(Actor& actor, const Txn& txn) {
   return ListView<&Wait::of_txn>(actor, txn.waits);
 }

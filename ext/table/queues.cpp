@@ -29,22 +29,21 @@ Standing Survey(Actor& actor, const Resource& resource, Ref<Txn> txn, Mode mode,
                 bool goes_first = false) {
   Standing standing;
   ModeSet own = 0;
-  for (const Request& hold : Holders(actor, resource)) {
-    if (hold.txn != txn) {
-      standing.blocked |= Conflicts(mode, hold.mode());
-      continue;
-    }
+  ForEachHoldOf(actor, resource, txn, [&](const Request& hold) {
     own |= Bit(hold.mode());
-    if (hold.mode() != mode) continue;
-    if (hold.scope == scope) return {.same = &hold};
+    if (hold.mode() != mode) return;
+    if (hold.scope == scope) standing.same = &hold;
     standing.token = hold.token;
-  }
+  });
+  if (standing.same != nullptr) return standing;
+  standing.blocked = Conflicts(mode, HeldByOthers(actor, resource, txn));
   if (goes_first) {
     standing.before = Waiters(actor, resource).First();
     return standing;
   }
   // With no holds here and no waits anywhere, it goes to the back and has no twin in the queue.
-  const bool only_joins = own == 0 && actor[txn].kind == TxnKind::kConnection;
+  const bool only_joins =
+      own == 0 && (actor[txn].kind == TxnKind::kConnection || actor[txn].wait_count == 0);
   for (const Request& waiter : Waiters(actor, resource)) {
     if (only_joins && standing.blocked) break;
     if (waiter.txn == txn) {
@@ -58,16 +57,6 @@ Standing Survey(Actor& actor, const Resource& resource, Ref<Txn> txn, Mode mode,
     }
   }
   return standing;
-}
-
-void AddHolder(Actor& actor, const Resource& resource, const Request& hold) {
-  if (IsPermit(hold.mode()) && !resource.holders.empty()) actor.Add(resource.further_permits, 1);
-  Holders(actor, resource).Append(hold);
-}
-
-void RemoveHolder(Actor& actor, const Resource& resource, const Request& hold) {
-  Holders(actor, resource).Remove(hold);
-  if (resource.further_permits != 0) actor.Add(resource.further_permits, -1);
 }
 
 std::size_t FreePermits(const Resource& resource, Mode mode) {
@@ -320,6 +309,19 @@ bool RenewToken(const GraphGuard& latched, const Request& hold) {
   return true;
 }
 
+void MoveHold(const GraphGuard& latched, const Request& hold, const Txn& heir) {
+  UnlinkFromTxn(latched, latched[hold.txn], hold);
+  latched.Set(hold.txn, latched.RefOf(heir));
+  RequestsOf(latched, heir, hold.scope).Append(hold);
+  latched.Add(heir.request_count, 1);
+  if (!hold.is_indexed) return;
+  const auto index = IndexOf(latched, PartitionOf(latched.header(), latched[hold.resource]));
+  index.Remove(AsIndexed(hold));
+  // Insert() does not log the link.
+  latched.Set(AsIndexed(hold).by_owner, {});
+  index.Insert(AsIndexed(hold), OwnerHash(latched.header(), hold.resource, hold.txn));
+}
+
 const Resource* RemoveRequest(Actor& actor, const Request& request) {
   const Resource& resource = actor[request.resource];
   const Txn& txn = actor[request.txn];
@@ -335,7 +337,7 @@ const Resource* RemoveRequest(Actor& actor, const Request& request) {
     DetachMirror(actor, request);
   }
   UnlinkFromTxn(actor, txn, request);
-  Delete(actor, partition.arena, request);
+  DeleteRequest(actor, partition, request);
   const bool contended = !resource.waiters.empty();
   if (contended) {
     actor.last_to_leave = {actor.RefOf(resource), txn.id};
@@ -356,14 +358,16 @@ void GrantWaiters(const GraphGuard& latched, const Resource& resource) {
   if (FailsOver(latched, resource.site) && !MayGrantAsHome(latched)) return;
   if (const Mode mode = ModeInUse(latched, resource); IsPermit(mode))
     return GrantPermits(latched, resource, mode);
-  Claims claims;
-  for (const Request& hold : Holders(latched, resource)) claims.Add(hold.txn.offset, hold.mode());
+  Claims ahead;
   for (const Request& waiter : Waiters(latched, resource)) {
-    if (!claims.Block(waiter.txn.offset, waiter.mode())) GrantInTime(latched, waiter);
+    if (!ahead.Block(waiter.txn.offset, waiter.mode()) &&
+        !Conflicts(waiter.mode(), HeldByOthers(latched, resource, waiter.txn))) {
+      GrantInTime(latched, waiter);
+    }
     // An X shuts out everyone behind it but its own transaction.
     if (waiter.mode() == Mode::kX && latched[waiter.txn].wait_count <= (waiter.wait ? 1U : 0U))
       break;
-    claims.Add(waiter.txn.offset, waiter.mode());
+    ahead.Add(waiter.txn.offset, waiter.mode());
   }
 }
 

@@ -10,7 +10,7 @@
 
 #include "core/queue.h"
 #include "os/clock.h"
-#include "table/resources.h"
+#include "table/holder_index.h"
 
 namespace lockgraph::table {
 
@@ -75,6 +75,9 @@ const Request& RestoreHold(Actor& actor, const Txn& txn, const Key& key, const P
 void AdoptMirror(const GraphGuard& latched, const Request& request);
 // Gives a hold the next token, as if it had been granted now. Returns false where there is none.
 bool RenewToken(const GraphGuard& latched, const Request& hold);
+
+// Gives a hold to another transaction, and checks no rule. It needs the latches of both.
+void MoveHold(const GraphGuard& latched, const Request& hold, const Txn& heir);
 
 // Removes a hold or a wait whatever its count. Returns its resource where others still wait for
 // it, and the caller then owes them GrantWaiters().

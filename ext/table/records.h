@@ -189,6 +189,8 @@ struct Request {
   std::int64_t since_us = 0;
   Mode stored_mode = Mode::kX;
   Scope scope = Scope::kConnection;
+  // It is an IndexedRequest.
+  Flag is_indexed = false;
   // Set for a lock at another host. Such a request changes only under the graph latch.
   Ref<Mirror> mirror;
 
@@ -196,6 +198,18 @@ struct Request {
   [[nodiscard]] Mode mode() const { return stored_mode; }
 };
 static_assert(sizeof(Resource) == 32 && sizeof(Request) == 64);
+
+using ModeCounts = std::array<std::uint32_t, kModeCount>;
+
+// A request for a name that already has several. See holder_index.h.
+struct IndexedRequest : Request {
+  // Guarded by the partition's latch alone.
+  HashLink<IndexedRequest> by_owner;
+  // Only in the last of the name's holders: its indexed holds in each mode.
+  ModeCounts holds{};
+};
+
+constexpr std::size_t kScopeCount = static_cast<std::size_t>(Scope::kFileLock) + 1;
 
 enum class TxnKind : std::uint8_t { kConnection, kNamed };
 
@@ -273,8 +287,9 @@ struct TxnRemote {
 };
 
 struct Txn {
-  List<Request> requests;           // (own)
-  std::uint32_t request_count = 0;  // (own)
+  // For each scope, oldest first.
+  std::array<List<Request>, kScopeCount> requests;  // (own)
+  std::uint32_t request_count = 0;                  // (own)
   TxnAbort abort;
   TxnRank rank;
   TxnNode graph;

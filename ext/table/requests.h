@@ -58,7 +58,7 @@ inline bool HasTokens(const Actor& actor, const Partition& partition) {
   request.stored_mode = mode;
   request.scope = scope;
   BeginIfIdle(actor, txn, key.site, now_us);
-  RequestsOf(actor, txn).AppendNew(request);
+  RequestsOf(actor, txn, scope).AppendNew(request);
   actor.Add(txn.request_count, 1);
 }
 
@@ -69,9 +69,27 @@ inline const Resource& AddResource(Actor& actor, const Key& key) {
   return resource;
 }
 
+inline Request& NewIndexedRequest(Actor& actor, const Partition& partition,
+                                  const Resource& resource, const Txn& txn) {
+  IndexOf(actor, partition).MakeRoom();
+  auto& request = New<IndexedRequest>(actor, partition.arena);
+  request.is_indexed = true;
+  IndexOf(actor, partition)
+      .Insert(request, OwnerHash(actor.header(), actor.RefOf(resource), actor.RefOf(txn)));
+  return request;
+}
+
+inline void DeleteRequest(Actor& actor, const Partition& partition, const Request& request) {
+  if (!request.is_indexed) return Delete(actor, partition.arena, request);
+  IndexOf(actor, partition).Remove(AsIndexed(request));
+  Delete(actor, partition.arena, AsIndexed(request));
+}
+
 inline Request& AddRequest(Actor& actor, const Txn& txn, const Key& key, const Resource& resource,
                            Mode mode, Scope scope) {
-  auto& request = New<Request>(actor, key.partition.arena);
+  Request& request = !IsPermit(mode) && IsCrowded(actor, resource)
+                         ? NewIndexedRequest(actor, key.partition, resource, txn)
+                         : New<Request>(actor, key.partition.arena);
   request.resource = actor.RefOf(resource);
   FillRequest(actor, request, txn, key, mode, scope);
   return request;
@@ -79,7 +97,7 @@ inline Request& AddRequest(Actor& actor, const Txn& txn, const Key& key, const R
 
 [[gnu::always_inline]] inline void UnlinkFromTxn(Actor& actor, const Txn& txn,
                                                  const Request& request) {
-  RequestsOf(actor, txn).Remove(request);
+  RequestsOf(actor, txn, request.scope).Remove(request);
   actor.Add(txn.request_count, -1);
 }
 
@@ -124,7 +142,7 @@ inline bool NeedsGraphLatch(const Resource& resource, const Request& hold) {
 
 inline bool IsSoleHold(const Actor& actor, const Resource& resource, const Request& hold) {
   return hold.in_queue.prev == actor.RefOf(hold) && !NeedsGraphLatch(resource, hold) &&
-         hold.count == 1;
+         hold.count == 1 && !hold.is_indexed;
 }
 
 // The step must end before anything else is added.

@@ -1,6 +1,6 @@
 #pragma once
 
-// Finding a name's record, and who is in the way there.
+// Finding a name's record.
 
 #include <cstdint>
 #include <string_view>
@@ -44,23 +44,6 @@ struct Key {
           key.hash, [&](const Resource& resource) __attribute__((always_inline)) {
             return resource.site == key.site && SameBytes(resource.name(), key.name);
           });
-}
-
-// The first hold, or else the first request ahead of `waiter`, that keeps `txn` from this mode.
-// With no waiter, all of the queue is ahead. The graph latch is enough where there are waiters.
-inline const Request* FirstBlocker(Actor& actor, const Resource& resource, const Txn& txn,
-                                   Mode mode, const Request* waiter) {
-  const auto blocks = [&](const Request& other) {
-    return other.txn != actor.RefOf(txn) && Conflicts(mode, other.mode());
-  };
-  for (const Request& hold : Holders(actor, resource)) {
-    if (blocks(hold)) return &hold;
-  }
-  for (const Request& ahead : Waiters(actor, resource)) {
-    if (&ahead == waiter) break;
-    if (blocks(ahead)) return &ahead;
-  }
-  return nullptr;
 }
 
 }  // namespace lockgraph::table

@@ -58,8 +58,8 @@ inline auto NamedTxnsOf(const GraphGuard& latched, const Slot* owner) {
 
 // Needs only the transaction's latch. What is looked for is nearly always the last.
 template <typename Matches>
-const Request* FindNewest(Actor& actor, const Txn& txn, Matches&& matches) {
-  const auto requests = RequestsOf(actor, txn);
+const Request* FindNewest(Actor& actor, const Txn& txn, Scope scope, Matches&& matches) {
+  const auto requests = RequestsOf(actor, txn, scope);
   std::uint32_t hops = 0;
   for (const Request* each = requests.Last(); each != nullptr; actor.CountHop(hops)) {
     if (matches(*each)) return each;

@@ -53,6 +53,15 @@ inline constexpr std::array kLockScenarios = {
              "lock_begin('C'), lock_request_permit('C', 'p', 2), lock_request_permit('C', 'p', 2)",
              "lock_request('W', 'b'), lock_request_permit('W', 'p', 2)", "lock_request('C', 'b')",
              "aborted"},
+    Scenario{
+        "StartCrowd",
+        "(SELECT count(lock_request(lock_begin(), 'a', 'IS')) FROM json_each('[1,2,3,4,5,6]'))",
+        "lock_request('W', 'a', 'IS'), lock_request('V', 'a', 'IS')",
+        "lock_acquire('a', 0, 'S') > 0", "1"},
+    Scenario{"HandOverInCrowd",
+             "(SELECT count(lock_request(lock_begin(), 'a', 'IS'))"
+             " FROM json_each('[1,2,3,4,5,6,7,8]')), lock_acquire('a', 0, 'IX')",
+             "lock_request('W', 'a', 'IS'), lock_request('V', 'a', 'S')", "lock_release('a')", "1"},
     Scenario{"BeginAndCommit", "1", "1", "lock_commit(lock_begin('C'))", "1"},
     Scenario{"Growth", "1", "1",
              "(SELECT count(lock_acquire(printf('%99d', column1)))"

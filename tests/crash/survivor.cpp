@@ -3,6 +3,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "host/holder_counts.h"
+
 namespace lockgraph::crash {
 
 Survivor::Survivor(Subject subject) : subject_(subject) {
@@ -39,6 +41,10 @@ void Survivor::ExpectWholeTable() {
                             USING (name, state) WHERE state = 'granted' AND one.txn <> other.txn
                             AND one.mode = 'X')"),
               0);
+    // An agent may be at work in a host's file.
+    if (subject_ != Subject::kRemote) {
+      EXPECT_EQ(host::CheckHolderCounts(view_.header()), "");
+    }
     last_token = std::max(
         last_token, db_.Number("SELECT ifnull(max(token), 0) FROM lock_table WHERE name = 'a'"));
     db_.Text("SELECT lock_commit(" + txn + ")");
