@@ -39,8 +39,8 @@ double DiskBytes(const ScratchFolder& folder) {
   return bytes;
 }
 
-// From SIGKILL of the holder until the waiter's call returns.
-std::int64_t KillToGrantNs(const Ours& space, double delay_seconds) {
+// From SIGKILL of the holder until it is gone, and until the waiter's call returns.
+std::pair<std::int64_t, std::int64_t> TimeKillNs(const Ours& space, double delay_seconds) {
   const auto await_rows = [&](std::string_view sql, Child& child) {
     Await(sql, [&] { return child.Finished() || space.keeper().Integer(sql) > 0; });
   };
@@ -60,9 +60,10 @@ std::int64_t KillToGrantNs(const Ours& space, double delay_seconds) {
   Sleep(delay_seconds);
   const std::int64_t killed_ns = NowNs();
   holder.Kill();
+  const std::int64_t gone_ns = NowNs();
   waiter.Join();
   if (*granted_ns < killed_ns) GiveUp("a waiter was granted a lock whose holder was alive");
-  return *granted_ns - killed_ns;
+  return {gone_ns - killed_ns, *granted_ns - killed_ns};
 }
 
 class Limits : public Command {
@@ -103,13 +104,16 @@ class Limits : public Command {
     // A waiter looks at its blockers from time to time, so kills must fall all over that period.
     std::mt19937 random(1);
     std::uniform_real_distribution delay_seconds(0.0, 0.2);
+    Histogram dying;
     Histogram latency;
     for (int kill = 0; kill < kills_; ++kill) {
-      latency.Add(KillToGrantNs(space, delay_seconds(random)));
+      const auto [gone_ns, granted_ns] = TimeKillNs(space, delay_seconds(random));
+      dying.Add(gone_ns);
+      latency.Add(granted_ns);
     }
-    goals_.AtMost("killed holder to waiter's grant, median ms", latency.Microseconds(0.5) / 1e3,
-                  10);
+    goals_.AtMost("killed holder to waiter's grant, median ms", latency.Microseconds(0.5) / 1e3, 2);
     goals_.Add("killed holder to waiter's grant, worst ms", latency.Microseconds(1) / 1e3);
+    goals_.Add("killed holder to its parent's waitpid, median ms", dying.Microseconds(0.5) / 1e3);
   }
 
   void MeasureIdleWaiter() {

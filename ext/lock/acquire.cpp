@@ -8,6 +8,7 @@
 #include "lock/sleeper.h"
 #include "lock/tokens.h"
 #include "lock/turns.h"
+#include "lock/watch.h"
 #include "os/failure_point.h"
 #include "os/futex.h"
 #include "table/events.h"
@@ -133,6 +134,8 @@ class ContendedAcquire {
     const bool stands = last != nullptr && last->id == queued_;
     if (stands && last->wait && latched.slot().given_up != queued_) {
       at_front_ = latched[last->resource].waiters.first == latched.RefOf(*last);
+      // Turns and leases at other hosts have timers that only the waiter keeps.
+      may_be_watched_ = !IsTurn() && latched.own().remote.mirror_count == 0;
       PublishDeadline(*last);
       sleeper_.Listen(latched);
       return last;
@@ -176,11 +179,12 @@ class ContendedAcquire {
     if (sleeper_.Linger(at_front_) && TakeGrant()) return;
     const std::int64_t front_tick_ns = IsTurn() ? kTurnTickNs : kFrontTickNs;
     const std::int64_t back_tick_ns = IsTurn() ? kTurnBackTickNs : kBackTickNs;
+    Watch watch(session_, sleeper_);
     for (;;) {
       const Cause stop = sleeper_.ReasonToStop();
       UnderGraphLatch(session_, [&](const GraphLatched& latched) { Recheck(latched, stop); });
       if (queued_ == 0) return;
-      sleeper_.Nap(at_front_ ? front_tick_ns : back_tick_ns);
+      watch.Nap(at_front_ ? front_tick_ns : back_tick_ns, may_be_watched_ ? session_.own().id : 0);
       if (TakeGrant()) return;
     }
   }
@@ -221,6 +225,7 @@ class ContendedAcquire {
   RequestId queued_ = 0;
   std::int64_t published_ns_ = 0;
   bool at_front_ = false;
+  bool may_be_watched_ = false;
   bool waited_ = false;
   bool asks_again_ = false;
   bool removed_early_ = false;

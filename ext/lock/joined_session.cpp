@@ -9,6 +9,7 @@ namespace lockgraph::lock {
 JoinedSession::JoinedSession(std::shared_ptr<Space> joined, table::Interrupted interrupted,
                              std::int64_t latch_timeout_ns)
     : Session(std::move(joined), std::move(interrupted)) {
+  space->bell().Arm();
   set_latch_timeout(latch_timeout_ns);
   UnderGraphLatch(*this, [&](const GraphLatched& latched) {
     EndConnection(latched, slot());

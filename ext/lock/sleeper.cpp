@@ -1,5 +1,6 @@
 #include "lock/sleeper.h"
 
+#include "os/death_watch.h"
 #include "os/futex.h"
 
 namespace lockgraph::lock {
@@ -33,6 +34,19 @@ void Sleeper::Nap(std::int64_t tick_ns) const {
   if (duration_ns > 0 && (futex_.fetch_or(1) | 1U) == heard_)
     os::FutexWait(futex_, heard_, duration_ns);
   futex_.fetch_and(~1U);
+}
+
+bool Sleeper::NapAtBell(std::int64_t tick_ns) const {
+  const std::int64_t duration_ns = std::min(tick_ns, deadline_ns_ - os::MonotonicNs());
+  std::atomic<std::uint32_t>& bell = session_.header().sleepers.bell;
+  // Before the counter turns odd, as whoever finds it so goes on to read these.
+  bell = 0;
+  session_.slot().is_at_bell = true;
+  const bool woken = duration_ns > 0 && (futex_.fetch_or(1) | 1U) == heard_ &&
+                     os::AwaitDeathBell(bell, duration_ns);
+  futex_.fetch_and(~1U);
+  session_.slot().is_at_bell = false;
+  return woken && bell == 0;
 }
 
 Cause Sleeper::ReasonToStop() const {

@@ -7,8 +7,8 @@
 namespace lockgraph::lock {
 
 // The time between a sleeper's checks on its blocker. Those further back in a queue check less
-// often, as the one at the front does it for them. A death is noticed in half a tick on average,
-// and each tick costs up to 0.1 ms of CPU time on a virtual machine.
+// often, as the one at the front does it for them. Each tick costs up to 0.1 ms of CPU time on a
+// virtual machine, so watch.h lengthens them in a crowd.
 constexpr std::int64_t kFrontTickNs = 12 * os::kMillisecondNs;
 constexpr std::int64_t kBackTickNs = 50 * os::kMillisecondNs;
 
@@ -29,6 +29,8 @@ class Sleeper {
   [[nodiscard]] bool Linger(bool at_front) const;
   // Until the futex wakeups, the tick passes or the time is up.
   void Nap(std::int64_t tick_ns) const;
+  // The same for the watcher. Returns whether it ended because some process is dying.
+  [[nodiscard]] bool NapAtBell(std::int64_t tick_ns) const;
 
   // kTimeout or kInterrupted where the call must end.
   [[nodiscard]] Cause ReasonToStop() const;

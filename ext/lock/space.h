@@ -7,6 +7,7 @@
 
 #include "durable/durable_file.h"
 #include "history/ring_file.h"
+#include "os/death_watch.h"
 #include "table/side_file.h"
 
 namespace lockgraph::lock {
@@ -27,11 +28,13 @@ class Space {
   [[nodiscard]] const durable::DatabaseFile& database() const { return database_; }
   [[nodiscard]] const table::SideFile& file() const { return file_; }
   [[nodiscard]] const history::RingFile& history() const { return history_; }
+  [[nodiscard]] const os::DeathBell& bell() const { return bell_; }
 
  private:
   durable::DatabaseFile database_;
   history::RingFile history_;
   table::SideFile file_;
+  os::DeathBell bell_{file_.header().sleepers.bell};
 };
 
 }  // namespace lockgraph::lock

@@ -12,6 +12,7 @@
 #include "lock/sites.h"
 #include "lock/sleeper.h"
 #include "lock/tokens.h"
+#include "lock/watch.h"
 #include "remote/requests.h"
 #include "table/events.h"
 #include "table/txns.h"
@@ -160,12 +161,16 @@ Progress RequestFor(Session& session, std::string_view name, const LockSpec& loc
 
 Progress WaitFor(Session& session, std::string_view name, std::int64_t timeout_ns) {
   lock::Sleeper sleeper(session, timeout_ns);
+  lock::Watch watch(session, sleeper);
   TxnId id = 0;
+  bool may_be_watched = false;
   for (bool first = true;; first = false) {
     const Cause stop = sleeper.ReasonToStop();
     const Progress progress = UnderGraphLatch(session, [&](const GraphLatched& latched) {
       if (first) id = hosts::ExpectNamed(latched, name).id;
       const Progress now = RecheckWaits(latched, id);
+      const Txn* txn = table::FindTxn(latched, id);
+      may_be_watched = txn != nullptr && txn->remote.mirror_count == 0;
       sleeper.Listen(latched);
       return now;
     });
@@ -173,7 +178,7 @@ Progress WaitFor(Session& session, std::string_view name, std::int64_t timeout_n
     if (stop == Cause::kInterrupted) {
       Fail(stop, "transaction ", Quote(name), " is still waiting, and keeps its places");
     }
-    if (!first || !sleeper.Linger(true)) sleeper.Nap(lock::kFrontTickNs);
+    if (!first || !sleeper.Linger(true)) watch.Nap(lock::kFrontTickNs, may_be_watched ? id : 0);
   }
 }
 

@@ -1,5 +1,6 @@
 #include "table/actor.h"
 
+#include "os/death_watch.h"
 #include "os/failure_point.h"
 #include "os/futex.h"
 
@@ -168,7 +169,11 @@ void Actor::Wake(const Slot& other) {
 }
 
 void Actor::WakeSleepers() noexcept {
-  for (const Slot* sleeper : to_wake_) os::FutexWake(sleeper->futex.wakeups);
+  for (const Slot* sleeper : to_wake_) {
+    const bool is_at_bell = sleeper->is_at_bell;
+    if (is_at_bell) header().sleepers.bell = os::kBellRungByHand;
+    os::FutexWake(is_at_bell ? header().sleepers.bell : sleeper->futex.wakeups);
+  }
   to_wake_.clear();
 }
 

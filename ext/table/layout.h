@@ -167,6 +167,18 @@ struct SharedCommits {
   mutable std::int64_t witness_saved_us = 0;
 };
 
+// Connections whose wait has outlasted a tick; see lock/watch.h. It is all hints, under no latch.
+struct Sleepers {
+  // The watcher sleeps on this; see os/death_watch.h.
+  mutable std::atomic<std::uint32_t> bell;
+  // The number of its slot, counted from 1, or 0.
+  mutable std::atomic<std::uint32_t> watcher;
+  // Until then someone naps for longer than a tick, and relies on the watcher.
+  mutable std::atomic<std::int64_t> slow_until_ns;
+  // A bit for each slot.
+  mutable std::array<std::atomic<std::uint64_t>, kMaxConnections / 64> listed;
+};
+
 // The start of the file. It stays the same in every version.
 struct Signature {
   std::array<char, 12> magic{};
@@ -255,6 +267,7 @@ struct Header {
   std::array<Site, kMaxSites> sites;
   alignas(64) Cluster cluster;
   alignas(64) SharedCommits shared_commits;
+  alignas(64) Sleepers sleepers;
 };
 
 // The counts of this layout of the side file, added to those of the earlier ones. In a file that

@@ -351,6 +351,8 @@ struct alignas(64) Slot {
   Futex futex;
   // It has the turn to write, and waits for a process outside the queue to let go.
   mutable Gauge<std::uint8_t> awaits_outsider;
+  // It sleeps on Sleepers::bell in place of its own futex.
+  mutable AtomicFlag is_at_bell;
   // The last wait that was granted, so that the waiter need take no latch to learn its token.
   mutable std::atomic<RequestId> granted;
   mutable std::atomic<Token> granted_token;
@@ -366,6 +368,9 @@ struct alignas(64) Slot {
 
   alignas(64) Latch latch;
   mutable std::atomic<std::uint32_t> undo_count;
+  // While it is listed in Sleepers: the transaction that it waits with, and when its nap ends.
+  mutable std::atomic<TxnId> awaited;
+  mutable std::atomic<std::int64_t> awake_by_ns;
   // Its id is 0 while the slot has no connection.
   Txn txn;
 

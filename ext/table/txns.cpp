@@ -63,6 +63,7 @@ void AddOwnTxn(const GraphGuard& latched) {
   slot.files_read = 0;
   slot.awaits_readers = 0;
   slot.awaits_outsider = 0;
+  slot.is_at_bell = false;
   slot.pid = os::ProcessId();
   slot.program = decltype(slot.program)::Of(os::ProgramName());
   slot.label = {};

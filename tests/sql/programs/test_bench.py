@@ -117,8 +117,14 @@ def test_limits_measures_every_figure(bench):
                       "--transactions 50 --edges 10,1000 --waiters 40 --rounds 1 "
                       "--seconds 0.05")["limits"]
     # So short a bank may have no deadlock, and drops no event.
-    assert len(rows) == 16 and all(row["value"] > 0 for row in rows[:-2])
+    assert len(rows) == 17 and all(row["value"] > 0 for row in rows[:-2])
     assert "lock_cycles on 1,000 edges, ns each" in column(rows, "figure")
+
+
+def test_scale_measures_every_figure(bench):
+    rows = bench.json("scale --holders 50 --holds 50 --rounds 1 --sleepers 20 --kills 2 "
+                      "--idle-seconds 0.05")["scale"]
+    assert len(rows) == 6 and all(row["value"] > 0 for row in rows)
 
 
 def test_compare_has_every_scheme_at_every_level(bench):
