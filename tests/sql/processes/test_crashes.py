@@ -3,7 +3,6 @@
 import itertools
 import random
 import re
-import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from bank_worker import ACCOUNTS
-from harness import EXHAUSTIVE, HERE, ROOT, ProcessDied, raises, scaled, seeds, wait_until
+from harness import EXHAUSTIVE, HERE, KILLED, ROOT, ProcessDied, raises, scaled, seeds, wait_until
 from schedules import commit_all, play
 
 OPENING_POINTS = ["open.laid_out", "tokens.reserved"]
@@ -72,7 +71,7 @@ def live_and_die(space, fail_at):
         busy_life(doomed)
         doomed.exit()
     except ProcessDied:
-        assert doomed.popen.returncode == -signal.SIGKILL
+        assert doomed.popen.returncode == KILLED
     if not handed:
         corpse.kill()
         heir.start("SELECT lock_acquire('handed')")
