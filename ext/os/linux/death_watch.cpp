@@ -5,6 +5,8 @@
 //
 // Unlike a pidfd, this works across pid namespaces, and a live process can end the same sleep.
 
+#include "os/death_watch.h"
+
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sys/syscall.h>
@@ -12,8 +14,7 @@
 
 #include <new>
 
-#include "os/clock.h"
-#include "os/death_watch.h"
+#include "os/posix/system.h"
 #include "os/process.h"
 
 namespace lockgraph::os {
@@ -23,7 +24,7 @@ namespace {
 // at one that has been unmapped.
 class ArmedThread {
  public:
-  // Null where the thread has no robust list, or memory is short.
+  // Null where memory is short, or the thread has no robust list, as is usual with musl.
   static ArmedThread* OfThisThread() {
     if (!has_key_) {
       has_key_ = pthread_key_create(&key_, OnThreadExit) == 0;
@@ -115,7 +116,7 @@ void DeathBell::Arm() const noexcept {
 }
 
 bool AwaitDeathBell(const std::atomic<std::uint32_t>& word, std::int64_t duration_ns) {
-  const timespec duration = {duration_ns / kSecondNs, duration_ns % kSecondNs};
+  const timespec duration = ToTimespec(duration_ns);
   return syscall(SYS_futex, &word, FUTEX_WAIT, 0, &duration, nullptr, 0) == 0;
 }
 

@@ -1,0 +1,18 @@
+// macOS has no notice of a death that can end a sleep on a word, so waiters keep to their ticks.
+
+#include "os/death_watch.h"
+
+#include "os/futex.h"
+
+namespace lockgraph::os {
+
+DeathBell::~DeathBell() = default;
+
+void DeathBell::Arm() const noexcept {}
+
+bool AwaitDeathBell(const std::atomic<std::uint32_t>& word, std::int64_t duration_ns) {
+  FutexWait(word, 0, duration_ns);
+  return false;
+}
+
+}  // namespace lockgraph::os
