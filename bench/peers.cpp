@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "managers/ours.h"
 #include "workloads/bank.h"
 #include "workloads/goals.h"
 #include "workloads/pairs.h"
@@ -13,6 +14,8 @@ namespace {
 
 constexpr auto kPeerParts = std::to_array<std::string_view>(
     {"pair", "held", "hot", "apart", "bank", "ring", "long-ring", "reader"});
+
+constexpr std::string_view kOursInTurns = "lockgraph, turn_ms";
 
 // A goal for our rate over Berkeley DB's on one hot name, by the number of processes.
 const std::map<int, double> kHotGoals = {{2, 10}, {8, 3}, {64, 1}};
@@ -50,6 +53,8 @@ class Peers : public Command {
         NumberOption("--seconds", "Time for each in a round", seconds_, 0.01, 60),
         NumberOption("--held", "Idle locks in the parts held and reader", held_, 1, 4'000'000),
         NumberOption("--hot", "Processes on the hot name", hot_, 2, 256),
+        NumberOption("--turn-ms", "A further row for the hot name with this turn_ms, unless 0",
+                     turn_ms_, 0, 100),
         NumberOption("--accounts", "Levels of contention in the bank", accounts_, 4, 1'000'000),
         NumberOption("--rings", "Processes in a ring", rings_, 2, 256),
         NumberOption("--long-ring", "Transactions in the longer of two named rings", long_ring_, 20,
@@ -133,6 +138,11 @@ class Peers : public Command {
     table.charts = {
         BarsByManager("Grants a second; higher is better", "grants_per_s", "processes"),
         BarsByManager("Of those, handed to another process", "handovers_per_s", "processes")};
+    if (turn_ms_ > 0) {
+      auto ours = std::make_unique<Ours>();
+      ours->set_turn_ms(turn_ms_);
+      contenders_.push_back({std::string(kOursInTurns), "SQL functions", std::move(ours)});
+    }
     for (const int processes : hot_) {
       const std::string label = Concat("hot name, ", processes, " processes");
       ForEachManager(
@@ -146,7 +156,13 @@ class Peers : public Command {
       if (!kHotGoals.contains(processes)) continue;
       goals_.AtLeast(label + ": rate over Berkeley DB's", OursOverBerkeley(table, "grants_per_s"),
                      kHotGoals.at(processes));
+      goals_.AtLeast("the same, with turn_ms",
+                     FigureOf(table, kOursInTurns, "grants_per_s") /
+                         FigureOf(table, kBerkeley, "grants_per_s"),
+                     kHotGoals.at(processes));
+      goals_.AtLeast("the same, least share", FigureOf(table, kOursInTurns, "least_share"), 0.9);
     }
+    if (turn_ms_ > 0) contenders_.pop_back();
     return table;
   }
 
@@ -272,6 +288,7 @@ class Peers : public Command {
   double seconds_ = 0.2;
   int held_ = 1'000'000;
   std::vector<int> hot_ = {2, 8, 64};
+  double turn_ms_ = 0;
   std::vector<int> accounts_ = {10'000, 16};
   std::vector<int> rings_ = {2, 100};
   int long_ring_ = 10'000;

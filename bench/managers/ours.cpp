@@ -50,6 +50,7 @@ Ours::Ours(std::size_t sites) : keeper_(database()) {
 std::unique_ptr<Locker> Ours::Connect(std::size_t seat) {
   Connection connection(database());
   connection.Text("SELECT lock_config('priority', ?)", seat);
+  if (turn_ms_ > 0) connection.Text("SELECT lock_config('turn_ms', ?)", turn_ms_);
   return std::make_unique<OurLocker>(std::move(connection), sites_);
 }
 

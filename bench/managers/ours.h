@@ -18,11 +18,14 @@ class Ours : public Manager {
   // Keeps the space, its counters and its settings alive while lockers come and go.
   [[nodiscard]] const Connection& keeper() const { return keeper_; }
   void Configure(std::string_view key, std::string_view value) const;
+  // The `turn_ms` of the lockers that connect from now on.
+  void set_turn_ms(double turn_ms) { turn_ms_ = turn_ms; }
 
  private:
   ScratchFolder folder_;
   Connection keeper_;
   std::vector<std::string> sites_ = {"local"};
+  double turn_ms_ = 0;
 };
 
 }  // namespace lockgraph::bench

@@ -4,6 +4,7 @@
 #include "lock/endings.h"
 #include "lock/graph_latch.h"
 #include "lock/hooks.h"
+#include "lock/short_turns.h"
 #include "lock/sites.h"
 #include "lock/sleeper.h"
 #include "lock/tokens.h"
@@ -134,8 +135,9 @@ class ContendedAcquire {
     const bool stands = last != nullptr && last->id == queued_;
     if (stands && last->wait && latched.slot().given_up != queued_) {
       at_front_ = latched[last->resource].waiters.first == latched.RefOf(*last);
+      turn_left_ns_ = at_front_ && !IsTurn() ? TurnLeftNs(latched, latched[last->resource]) : 0;
       // Turns and leases at other hosts have timers that only the waiter keeps.
-      may_be_watched_ = !IsTurn() && latched.own().remote.mirror_count == 0;
+      may_be_watched_ = !IsTurn() && turn_left_ns_ == 0 && latched.own().remote.mirror_count == 0;
       PublishDeadline(*last);
       sleeper_.Listen(latched);
       return last;
@@ -174,17 +176,21 @@ class ContendedAcquire {
     return true;
   }
 
+  [[nodiscard]] std::int64_t TickNs() const {
+    if (IsTurn()) return at_front_ ? kTurnTickNs : kTurnBackTickNs;
+    if (turn_left_ns_ != 0) return std::min(turn_left_ns_, kFrontTickNs);
+    return at_front_ ? kFrontTickNs : kBackTickNs;
+  }
+
   void Wait() {
     os::FailurePoint("wait.begun");
     if (sleeper_.Linger(at_front_) && TakeGrant()) return;
-    const std::int64_t front_tick_ns = IsTurn() ? kTurnTickNs : kFrontTickNs;
-    const std::int64_t back_tick_ns = IsTurn() ? kTurnBackTickNs : kBackTickNs;
     Watch watch(session_, sleeper_);
     for (;;) {
       const Cause stop = sleeper_.ReasonToStop();
       UnderGraphLatch(session_, [&](const GraphLatched& latched) { Recheck(latched, stop); });
       if (queued_ == 0) return;
-      watch.Nap(at_front_ ? front_tick_ns : back_tick_ns, may_be_watched_ ? session_.own().id : 0);
+      watch.Nap(TickNs(), may_be_watched_ ? session_.own().id : 0);
       if (TakeGrant()) return;
     }
   }
@@ -224,6 +230,7 @@ class ContendedAcquire {
   Sleeper sleeper_;
   RequestId queued_ = 0;
   std::int64_t published_ns_ = 0;
+  std::int64_t turn_left_ns_ = 0;
   bool at_front_ = false;
   bool may_be_watched_ = false;
   bool waited_ = false;
@@ -256,7 +263,10 @@ class ContendedAcquire {
 
 [[gnu::noinline]] Token AcquireContended(Session& session, const LockSpec& lock,
                                          std::int64_t timeout_ns, OnTimeout on_timeout) {
-  return ContendedAcquire(session, lock, timeout_ns, on_timeout).Run();
+  const bool earns_turn = session.turn.length_ns != 0 && CameStraightBack(session);
+  const Token token = ContendedAcquire(session, lock, timeout_ns, on_timeout).Run();
+  session.turn.ends_ns = earns_turn ? os::DeadlineAfter(session.turn.length_ns) : 0;
+  return token;
 }
 
 }  // namespace
@@ -267,7 +277,10 @@ Token AcquireOrAbort(Session& session, const LockSpec& lock, std::int64_t timeou
   try {
     return WithRoom(
         session, [&]() __attribute__((always_inline)) {
-          TakeBackGivenUp(session);
+          if (session.slot().given_up.load(std::memory_order_relaxed) != 0) [[unlikely]] {
+            if (const Token kept = ResumeTurn(session, lock)) return kept;
+            TakeBackGivenUpNow(session);
+          }
           const Token token = AcquireUncontended(session, lock);
           return token != 0 ? token : AcquireContended(session, lock, timeout_ns, on_timeout);
         });

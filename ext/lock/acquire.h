@@ -27,11 +27,11 @@ inline Token Acquire(Session& session, const LockSpec& lock, std::int64_t timeou
   return token;
 }
 
-// The same, but a parked turn stays: a commit releases its locks before it runs its checkpoint.
+// The same, but a parked turn to write stays: a commit releases its locks before its checkpoint.
 inline void TakeBackUnlessParked(Session& session) {
   const Slot& slot = session.slot();
-  if (slot.given_up.load(std::memory_order_relaxed) != 0 && slot.parked_until_ns == 0)
-      [[unlikely]] {
+  const RequestId given_up = slot.given_up.load(std::memory_order_relaxed);
+  if (given_up != 0 && (slot.parked_until_ns == 0 || given_up == session.turn.kept)) [[unlikely]] {
     TakeBackGivenUpNow(session);
   }
 }

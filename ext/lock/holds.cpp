@@ -6,6 +6,7 @@
 #include "lock/graph_latch.h"
 #include "lock/own_abort.h"
 #include "lock/reaper.h"
+#include "lock/short_turns.h"
 #include "lock/sites.h"
 #include "table/requests.h"
 
@@ -71,10 +72,14 @@ bool Release(Session& session, const HoldSpec& hold) {
   TakeBackUnlessParked(session);
   const Released released = ReleaseOne(session, hold, nullptr);
   if (released != Released::kNeedsGraphLatch) return released == Released::kYes;
-  return UnderGraphLatch(session, [&](const GraphLatched& latched) {
+  if (session.turn.length_ns != 0 && KeepForTurn(session)) return true;
+  const bool was_held = UnderGraphLatch(session, [&](const GraphLatched& latched) {
     if (TakesHolds(session.own().abort.cause)) ReportAbort(latched);
     return ReleaseOne(session, hold, &latched) == Released::kYes;
   });
+  // Only now, as the one that it woke may have had its core meanwhile.
+  if (session.turn.length_ns != 0) session.turn.released_ns = os::MonotonicNs();
+  return was_held;
 }
 
 void FailNotHeld(Session& session, const HoldSpec& hold) {

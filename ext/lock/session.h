@@ -30,6 +30,16 @@ struct LockSpec {
   bool goes_first = false;
 };
 
+// See short_turns.h.
+struct ShortTurn {
+  // The `turn_ms` setting.
+  std::int64_t length_ns = 0;
+  std::int64_t ends_ns = 0;
+  std::int64_t released_ns = 0;
+  // The hold that it last kept. That is parked for as long as it is the slot's `given_up`.
+  RequestId kept = 0;
+};
+
 // A base, so that the space is there before the actor and after it.
 struct SpaceOwner {
   std::shared_ptr<Space> space;
@@ -53,6 +63,7 @@ class Session : public SpaceOwner, public table::Actor {
   // After aborts in quick succession: how long the connection pauses, and until when.
   std::int64_t pause_ns = 0;
   std::int64_t paused_until_ns = 0;
+  ShortTurn turn;
   // The SQL that the connection is running. It calls SQLite, so no latch may be held.
   std::function<std::string_view()> running_statement = [] { return std::string_view(); };
   // What a layer above keeps with this session.

@@ -77,7 +77,8 @@ void EndCommit(Session& session) {
 
 bool HasLastingHolds(Session& session) {
   return table::Latched(session, session.slot().latch, [&] {
-    return table::RequestsOf(session, session.own(), Scope::kConnection).First() != nullptr;
+    const Request* hold = table::RequestsOf(session, session.own(), Scope::kConnection).First();
+    return hold != nullptr && hold->id != session.slot().given_up;
   });
 }
 

@@ -38,6 +38,7 @@ std::unique_ptr<lock::JoinedSession> MoveSession(Session& old, std::shared_ptr<l
   UnderGraphLatch(old, CheckMayLeave);
   auto moved = std::make_unique<lock::JoinedSession>(std::move(to), old.interrupted());
   moved->running_statement = old.running_statement;
+  moved->turn.length_ns = old.turn.length_ns;
   UnderGraphLatch(*moved, [&](const GraphLatched& latched) {
     latched.Set(latched.own().rank.priority, old.own().rank.priority);
     latched.Set(latched.slot().label, old.slot().label);

@@ -1,6 +1,7 @@
 // lock_config, lock_settings and lock_stats.
 
 #include "lock/graph_latch.h"
+#include "lock/short_turns.h"
 #include "space/settings.h"
 #include "space/snapshot.h"
 #include "sqlite/binding/features.h"
@@ -18,9 +19,10 @@ enum class OwnSetting : std::uint8_t {
   kIsolation,
   kRefusedCommit,
   kShareCommits,
+  kTurnMs,
 };
 constexpr auto kOwnSettingWords = std::to_array<std::string_view>(
-    {"timeout_ms", "priority", "label", "isolation", "refused_commit", "share_commits"});
+    {"timeout_ms", "priority", "label", "isolation", "refused_commit", "share_commits", "turn_ms"});
 
 Cell ReadShared(Connection& connection, Setting setting) {
   std::string value = space::ReadSetting(connection.session(), setting);
@@ -29,6 +31,12 @@ Cell ReadShared(Connection& connection, Setting setting) {
     return *ParseInteger(value);
   }
   return value;
+}
+
+Cell InMilliseconds(std::int64_t duration_ns) {
+  if (duration_ns == os::kForeverNs) return std::int64_t{-1};
+  if (duration_ns % os::kMillisecondNs == 0) return duration_ns / os::kMillisecondNs;
+  return static_cast<double>(duration_ns) / os::kMillisecondNs;
 }
 
 Cell ReadOwn(Connection& connection, OwnSetting setting) {
@@ -47,10 +55,8 @@ Cell ReadOwn(Connection& connection, OwnSetting setting) {
     const std::string_view label = connection.session().slot().label.view();
     return label.empty() ? Cell() : std::string(label);
   }
-  const std::int64_t timeout_ns = connection.timeout_ns;
-  if (timeout_ns == os::kForeverNs) return std::int64_t{-1};
-  if (timeout_ns % os::kMillisecondNs == 0) return timeout_ns / os::kMillisecondNs;
-  return static_cast<double>(timeout_ns) / os::kMillisecondNs;
+  return InMilliseconds(setting == OwnSetting::kTurnMs ? connection.session().turn.length_ns
+                                                       : connection.timeout_ns);
 }
 
 template <typename Enum>
@@ -81,6 +87,14 @@ void WriteOwn(Call& call, OwnSetting setting) {
     return;
   }
   Session& session = call.session();
+  if (setting == OwnSetting::kTurnMs) {
+    const std::int64_t length_ns = call.Timeout(1, 0);
+    if (length_ns > lock::kLongestShortTurnNs) {
+      call.Refuse(1, Concat("must be from 0 to ", lock::kLongestShortTurnNs / os::kMillisecondNs));
+    }
+    session.turn.length_ns = length_ns;
+    return;
+  }
   if (setting == OwnSetting::kPriority) {
     const std::int64_t priority = call.IsNull(1) ? 0 : call.Integer(1);
     return UnderGraphLatch(session, [&](const GraphLatched& /*latched*/) {
