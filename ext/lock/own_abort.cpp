@@ -13,8 +13,9 @@ namespace {
 constexpr std::size_t kHoldsInMessage = 5;
 
 constexpr std::int64_t kShortestPauseNs = 100 * os::kMicrosecondNs;
-
 constexpr std::int64_t kLongestPauseNs = 2 * os::kMillisecondNs;
+// Where detection is left to thin out a crowd, each member is a victim only every few milliseconds.
+constexpr std::int64_t kQuickSuccessionNs = 10 * os::kMillisecondNs;
 
 // By the other scopes, which have few requests left after an abort.
 std::size_t CountLastingHolds(const GraphLatched& latched) {
@@ -58,7 +59,7 @@ bool TakeAbort(const GraphLatched& latched) {
   ClearAbort(latched);
 
   const std::int64_t now_ns = os::MonotonicNs();
-  const bool again = now_ns < latched.session().paused_until_ns + kLongestPauseNs / 2;
+  const bool again = now_ns < latched.session().paused_until_ns + kQuickSuccessionNs;
   latched.session().pause_ns =
       again ? std::clamp(2 * latched.session().pause_ns, kShortestPauseNs, kLongestPauseNs) : 0;
   latched.session().paused_until_ns = now_ns + latched.session().pause_ns;

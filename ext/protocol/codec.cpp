@@ -67,34 +67,77 @@ bool IsJoinedUp(const Path& path) {
   return !path.empty() && std::ranges::adjacent_find(path, gap) == path.end();
 }
 
-Json PathJson(const Path& path, const Namer& names) {
-  Json links = Json::array();
-  for (const PathEdge& link : path) {
-    links.push_back({{"waiter", names.node(link.edge.waiter)},
-                     {"blocker", names.node(link.edge.blocker)},
-                     {"site", names.site(link.edge.site)},
-                     {"name", link.name}});
+// Writes JSON as it goes. Others wait for the graph latch meanwhile, and a tree would cost more
+// than the search that it describes.
+class BodyWriter {
+ public:
+  explicit BodyWriter(const Namer& names) : names_(names) {
+    text_.reserve(512);
+    text_ += '{';
   }
-  return links;
-}
 
-// Queues rather than edges, of which a hot name has the square of its waiters.
-Json QueuesJson(const std::vector<Queue>& queues, const Namer& names) {
-  const auto entries = [&](const std::vector<QueueEntry>& all) {
-    Json list = Json::array();
-    for (const QueueEntry& entry : all) {
-      list.push_back({{"txn", names.node(entry.node)}, {"mode", Word(entry.mode)}});
-    }
-    return list;
-  };
-  Json list = Json::array();
-  for (const Queue& queue : queues) {
-    list.push_back({{"name", queue.name},
-                    {"holders", entries(queue.holders)},
-                    {"waiters", entries(queue.waiters)}});
+  void Node(std::string_view key, TxnId node) { Text(key, names_.node(node)); }
+
+  void Links(const Path& path) {
+    List("path", path, [&](const PathEdge& link) {
+      Node("blocker", link.edge.blocker);
+      Text("name", link.name);
+      Text("site", names_.site(link.edge.site));
+      Node("waiter", link.edge.waiter);
+    });
   }
-  return list;
-}
+
+  // Queues rather than edges, of which a hot name has the square of its waiters.
+  void Queues(const std::vector<Queue>& queues) {
+    const auto write_entry = [&](const QueueEntry& entry) {
+      Text("mode", Word(entry.mode));
+      Node("txn", entry.node);
+    };
+    List("queues", queues, [&](const Queue& queue) {
+      List("holders", queue.holders, write_entry);
+      Text("name", queue.name);
+      List("waiters", queue.waiters, write_entry);
+    });
+  }
+
+  std::string Finish() { return std::move(text_ += '}'); }
+
+ private:
+  void Separate() {
+    if (text_.back() != '{' && text_.back() != '[') text_ += ',';
+  }
+
+  void Key(std::string_view key) {
+    Separate();
+    text_.append(1, '"').append(key).append("\":");
+  }
+
+  void Text(std::string_view key, std::string_view value) {
+    Key(key);
+    const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
+    if (std::ranges::all_of(value, is_plain)) {
+      text_.append(1, '"').append(value).append(1, '"');
+    } else {
+      text_ += Json(value).dump(-1, ' ', false, Json::error_handler_t::replace);
+    }
+  }
+
+  template <typename Items, typename WriteMembers>
+  void List(std::string_view key, const Items& items, const WriteMembers& write_members) {
+    Key(key);
+    text_ += '[';
+    for (const auto& item : items) {
+      Separate();
+      text_ += '{';
+      write_members(item);
+      text_ += '}';
+    }
+    text_ += ']';
+  }
+
+  const Namer& names_;
+  std::string text_;
+};
 
 }  // namespace
 
@@ -130,22 +173,25 @@ std::string EncodeState(const DetectorState& state) { return Pack(state); }
 DetectorState DecodeState(std::string_view bytes) { return Unpack<DetectorState>(bytes); }
 
 std::string BodyJson(const Message& message, const Namer& names) {
-  Json body = Json::object();
+  BodyWriter body(names);
   if (const auto* report = std::get_if<Report>(&message.body)) {
-    body["queues"] = QueuesJson(report->queues, names);
+    body.Queues(report->queues);
   } else if (const auto* trail = std::get_if<Trail>(&message.body)) {
-    body["initiator"] = names.node(trail->path.front().edge.waiter);
-    body["sender"] = names.node(trail->path.back().edge.waiter);
-    body["receiver"] = names.node(trail->path.back().edge.blocker);
-    body["path"] = PathJson(trail->path, names);
+    body.Node("initiator", trail->path.front().edge.waiter);
+    body.Links(trail->path);
+    body.Node("receiver", trail->path.back().edge.blocker);
+    body.Node("sender", trail->path.back().edge.waiter);
   } else if (const auto* suspect = std::get_if<Suspect>(&message.body)) {
-    body[suspect->pass ? "passer" : "victim"] = names.node(suspect->cycle.front().edge.waiter);
-    body["path"] = PathJson(suspect->cycle, names);
+    // Keys are in the order of the alphabet.
+    const TxnId chosen = suspect->cycle.front().edge.waiter;
+    if (suspect->pass) body.Node("passer", chosen);
+    body.Links(suspect->cycle);
+    if (!suspect->pass) body.Node("victim", chosen);
   } else if (const auto* retry = std::get_if<Retry>(&message.body);
              retry && retry->initiator != 0) {
-    body["initiator"] = names.node(retry->initiator);
+    body.Node("initiator", retry->initiator);
   }
-  return body.dump(-1, ' ', false, Json::error_handler_t::replace);
+  return body.Finish();
 }
 
 }  // namespace lockgraph::protocol
