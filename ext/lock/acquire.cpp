@@ -21,6 +21,20 @@ namespace {
 
 using table::Outcome;
 
+// Whether a connection is blocked by one of the caller's newest holds. That one's tick, or the
+// release, will soon take the graph latch.
+bool BlocksAConnection(const GraphLatched& latched) {
+  constexpr int kMostHoldsTried = 8;
+  int tried = 0;
+  bool is_awaited = false;
+  table::FindNewest(latched, latched.own(), Scope::kConnection, [&](const Request& hold) {
+    const Request* next = Waiters(latched, latched[hold.resource]).First();
+    is_awaited = next != nullptr && latched[next->txn].kind == TxnKind::kConnection;
+    return is_awaited || ++tried == kMostHoldsTried;
+  });
+  return is_awaited;
+}
+
 // One call that could not be granted without the graph latch.
 class ContendedAcquire {
  public:
@@ -126,6 +140,7 @@ class ContendedAcquire {
     waited_ = asked.outcome == Outcome::kQueued;
     if (asked.outcome == Outcome::kBlocked) GiveUp(latched, Cause::kTimeout);
     if (asked.outcome == Outcome::kQueued) Look(latched);
+    if (token_ == kAbortedToken && BlocksAConnection(latched)) PutOffEvent(latched);
     return asked.outcome != Outcome::kNeedsTokens;
   }
 

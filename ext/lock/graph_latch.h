@@ -2,6 +2,7 @@
 
 #include "lock/graph_latched.h"
 #include "lock/hooks.h"
+#include "table/events.h"
 
 namespace lockgraph::lock {
 
@@ -26,6 +27,7 @@ auto UnderGraphLatch(Session& session, Body&& body) {
     const GraphLatched latched(guard, session);
     const table::Header& header = session.header();
     try {
+      if (header.history.put_off) TakeOverEvent(latched);
       if (header.unsettled) Settle(latched);
       return body(latched);
     } catch (const Error& error) {

@@ -40,8 +40,35 @@ enum class Released : std::uint8_t { kYes, kNotHeld, kNeedsGraphLatch };
   return strongest;
 }
 
-[[gnu::flatten]] Released ReleaseOne(Session& session, const HoldSpec& wanted,
-                                     const GraphLatched* latched) {
+// Most releases are of the newest hold, which needs no search. kNotHeld means only that it is not
+// that simple.
+[[gnu::flatten]] Released ReleaseNewest(Session& session, const HoldSpec& wanted) {
+  const Txn& own = session.own();
+  return table::Latched(session, session.slot().latch, [&] {
+    const Request* hold = table::RequestsOf(session, own, wanted.scope).Last();
+    if (hold == nullptr || own.abort.cause != Cause::kNone || wanted.only_permit) {
+      return Released::kNotHeld;
+    }
+    const Resource& resource = session[hold->resource];
+    if (resource.site != wanted.site.id || !SameBytes(resource.name(), wanted.name) ||
+        (wanted.mode && *wanted.mode != hold->mode())) {
+      return Released::kNotHeld;
+    }
+    const table::Partition& partition = PartitionOf(session.header(), resource);
+    return table::Latched(session, partition.latch, [&] {
+      if (!wanted.even_if_stopped) CheckUp(session, wanted.site);
+      if (IsSoleHold(session, resource, *hold)) [[likely]] {
+        RemoveSoleHold(session, own, partition, resource, *hold);
+        return Released::kYes;
+      }
+      const bool hands_over = hold->count == 1 && !hold->wait && NeedsGraphLatch(resource, *hold);
+      return hands_over ? Released::kNeedsGraphLatch : Released::kNotHeld;
+    });
+  });
+}
+
+[[gnu::flatten, gnu::noinline]] Released ReleaseOne(Session& session, const HoldSpec& wanted,
+                                                    const GraphLatched* latched) {
   const table::Key key(session.header(), wanted.site.id, wanted.name);
   return table::Latched(session, session.slot().latch, [&] {
     if (TakesHolds(session.own().abort.cause)) return Released::kNeedsGraphLatch;
@@ -70,7 +97,8 @@ enum class Released : std::uint8_t { kYes, kNotHeld, kNeedsGraphLatch };
 
 bool Release(Session& session, const HoldSpec& hold) {
   TakeBackUnlessParked(session);
-  const Released released = ReleaseOne(session, hold, nullptr);
+  Released released = ReleaseNewest(session, hold);
+  if (released == Released::kNotHeld) released = ReleaseOne(session, hold, nullptr);
   if (released != Released::kNeedsGraphLatch) return released == Released::kYes;
   if (session.turn.length_ns != 0 && KeepForTurn(session)) return true;
   const bool was_held = UnderGraphLatch(session, [&](const GraphLatched& latched) {

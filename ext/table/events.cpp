@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <new>
 
+#include "core/flat.h"
+#include "table/blob.h"
 #include "table/holder_index.h"
 #include "table/txns.h"
 
@@ -232,6 +234,35 @@ void NoteOwnWait(const GraphGuard& latched, EventKind kind, const Key& key, Mode
     if (draft.event.edges.empty()) draft.event.message = message;
     return true;
   });
+}
+
+void PutOffEvent(const GraphGuard& latched) {
+  Actor& actor = latched;
+  const Blob& put_off = latched.header().history.put_off;
+  if (put_off || actor.unwritten.size() != 1 || !actor.unwritten.front().is_event) return;
+  try {
+    const history::PlacedRecord& record = actor.unwritten.front();
+    const std::string packed = flat::PackFields(record.offset, record.number, record.bytes);
+    if (IfRoom(latched, [&] { WriteBlob(latched, put_off, packed); })) actor.unwritten.clear();
+  } catch (const std::bad_alloc&) {
+    // It is written at once.
+  }
+}
+
+void TakeOverEvent(const GraphGuard& latched) {
+  Actor& actor = latched;
+  const HistoryState& state = latched.header().history;
+  try {
+    const std::string packed = ReadBlob(latched, state.put_off);
+    history::PlacedRecord record = {.is_event = true};
+    flat::UnpackFields(packed, record.offset, record.number, record.bytes);
+    if (record.offset > history::RingBytesFor(history::kMaxRows)) latched.file().FailDamaged();
+    actor.unwritten.push_back(std::move(record));
+  } catch (const std::bad_alloc&) {
+    ++state.dropped;
+    state.MarkWritten(state.placed);
+  }
+  WriteBlob(latched, state.put_off, {});
 }
 
 bool IsLongWait(const Header& header, std::int64_t waited_ns) {

@@ -25,6 +25,11 @@ void NoteAbort(const GraphGuard& latched, const Txn& txn, Cause cause, std::stri
 void NoteOwnWait(const GraphGuard& latched, EventKind kind, const Key& key, Mode mode,
                  std::int64_t waited_ns, std::string_view message = {});
 
+// Leaves the actor's one unwritten event, if there is room, to the next holder of the graph latch.
+// That is for a caller whom others are waiting for, as a write takes longer than finding a cycle.
+void PutOffEvent(const GraphGuard& latched);
+[[gnu::cold]] void TakeOverEvent(const GraphGuard& latched);
+
 [[nodiscard]] bool IsLongWait(const Header& header, std::int64_t waited_ns);
 
 // Called on a waiter's ticks, so that a wait which no process survives is on record too.

@@ -37,6 +37,8 @@ struct HistoryState {
   mutable std::int64_t placed = 0;
   mutable std::atomic<std::int64_t> written;
   mutable std::atomic<std::int64_t> dropped;
+  // A placed event that the next holder of the latch is to write.
+  Blob put_off;
   // For each kind, the time by which the events so far have been paid for.
   mutable std::array<std::int64_t, history::kEventKindWords.size()> paid_until_ns{};
 };
