@@ -4,9 +4,12 @@
 #include "core/policy.h"
 #include "managers/ours.h"
 #include "workloads/bank.h"
+#include "workloads/goals.h"
 
 namespace lockgraph::bench {
 namespace {
+
+constexpr int kAccountsOfGoal = 16;
 
 // One scheme at one level of contention, over all rounds.
 struct SchemeRecord {
@@ -71,6 +74,7 @@ class Compare : public Command {
     bank_.accounts = accounts_.back();
     bank_.Validate();
     Table table = EmptyTable();
+    Goals goals("compare_goals", "Goals");
     for (const int accounts : accounts_) {
       bank_.accounts = accounts;
       std::vector<SchemeRecord> records;
@@ -82,8 +86,15 @@ class Compare : public Command {
       Interleave(Concat("compare, ", accounts, " accounts"), rounds_, records.size(),
                  [&](std::size_t index) { RunOnce(records[index], report); });
       for (const SchemeRecord& record : records) table.rows.push_back(record.Row());
+      if (accounts != kAccountsOfGoal || sites_ == 1) continue;
+      const auto rate = [&](Method method) {
+        return Median(records.at(static_cast<std::size_t>(method)).commits_per_second);
+      };
+      goals.AtLeast(Concat(accounts, " accounts: edge-chasing's commits over wait-die's"),
+                    rate(Method::kEdgeChasing) / rate(Method::kWaitDie), 0.6);
     }
     report.tables.push_back(std::move(table));
+    goals.AddTo(report);
   }
 
   void RunOnce(SchemeRecord& record, Report& report) const {

@@ -105,7 +105,7 @@ class Peers : public Command {
 
   Table Uncontended() {
     Table table = MeasurePairs(PairRounds(0), contenders_);
-    goals_.AtMost("pair: time over the floor's", FigureOf(table, kOurs, "times_floor"), 1.35);
+    goals_.AtMost("pair: time over the floor's", FigureOf(table, kOurs, "times_floor"), 1.3);
     goals_.AtMost("pair: time over Berkeley DB's", OursOverBerkeley(table, "pair_ns"), 1);
     return table;
   }
@@ -212,7 +212,7 @@ class Peers : public Command {
                                   tally.AbortsPer100(), tally.latency.Microseconds(0.99)});
           });
       goals_.AtLeast(label + ": commits over Berkeley DB's",
-                     OursOverBerkeley(table, "commits_per_s"), 2);
+                     OursOverBerkeley(table, "commits_per_s"), accounts >= 10'000 ? 2.5 : 2);
     }
     return table;
   }

@@ -7,6 +7,7 @@
 #include "harness/sql.h"
 #include "harness/timing.h"
 #include "harness/workers.h"
+#include "managers/ours.h"
 #include "workloads/goals.h"
 
 namespace lockgraph::bench {
@@ -91,6 +92,7 @@ class Writers : public Command {
     const double seconds = RunWorkers(crew, [&](const Worker& worker) {
       const Connection connection(path);
       connection.Execute(Concat(kWaysToWait.front().second, ";", pragmas, way_to_wait));
+      ReserveTokens(connection);
       WriteInALoop(worker, connection, tallies[worker.index()]);
     });
 
@@ -145,7 +147,7 @@ class Writers : public Command {
     goals.AtLeast("worst wait, times shorter", Median(polled.worst_us) / Median(queued.worst_us),
                   50);
     goals.AtLeast("throughput, against busy_timeout",
-                  Median(queued.commits_per_s) / Median(polled.commits_per_s), 0.8);
+                  Median(queued.commits_per_s) / Median(polled.commits_per_s), 1);
     goals.AtLeast("least share", Median(queued.least_share), 0.9);
   }
 

@@ -39,8 +39,13 @@ class OurLocker : public SqlLocker {
 
 }  // namespace
 
+void ReserveTokens(const Connection& connection) {
+  connection.Text("SELECT lock_acquire('first', -1, 'S'), lock_release('first')");
+}
+
 Ours::Ours(std::size_t sites) : keeper_(database()) {
-  Configure("label", "bench");  // Any call makes the connection join the space.
+  Configure("label", "bench");
+  ReserveTokens(keeper_);
   while (sites_.size() < sites) {
     sites_.push_back(Concat("site", sites_.size()));
     keeper_.Text("SELECT lock_add_site(?)", sites_.back());

@@ -6,6 +6,9 @@
 
 namespace lockgraph::bench {
 
+// A space's first grant waits for the disk, which would be much of a short round.
+void ReserveTokens(const Connection& connection);
+
 // A fresh lock space. Name number n lives at site n % sites.
 class Ours : public Manager {
  public:

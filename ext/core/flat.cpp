@@ -46,7 +46,12 @@ void ItemWriter::Number(std::uint64_t number) {
 }
 
 void ItemWriter::Text(std::string_view text) {
-  Head(kText8, text.size());
+  if (text.size() <= UINT8_MAX) {
+    bytes_.push_back(static_cast<char>(kText8));
+    bytes_.push_back(static_cast<char>(text.size()));
+  } else {
+    Head(kText8, text.size());
+  }
   bytes_ += text;
   CountItem();
 }
@@ -59,7 +64,11 @@ void ItemWriter::Head(std::uint8_t narrowest_tag, std::uint64_t number) {
   bytes_.append(head.data(), 1 + (1U << doublings));
 }
 
-void ItemWriter::CountItem() { PutBigEndian(&bytes_[1], kCountBytes, ++count_); }
+void ItemWriter::CountItem() {
+  // Mostly only the last byte changes.
+  bytes_[kCountBytes] = static_cast<char>(++count_);
+  if (bytes_[kCountBytes] == 0) PutBigEndian(&bytes_[1], kCountBytes, count_);
+}
 
 ItemReader::ItemReader(std::string_view bytes, Source source) : rest_(bytes), source_(source) {
   const std::uint8_t tag = NextTag();
@@ -78,7 +87,7 @@ std::uint64_t ItemReader::Number() {
   return TakeBigEndian(1U << (tag - kNumber8));
 }
 
-std::string_view ItemReader::Text() {
+[[gnu::flatten]] std::string_view ItemReader::Text() {
   Require(NextIsText());
   return Take(TakeBigEndian(1U << (NextTag() - kText8)));
 }

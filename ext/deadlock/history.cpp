@@ -27,13 +27,14 @@ void DeadlockPath::Add(std::string_view waiter, std::string_view blocker, std::s
 
 std::vector<PathStep> DeadlockPath::Steps(std::size_t most) const {
   std::vector<PathStep> steps;
+  steps.reserve(std::min(most, added_));
   flat::ItemReader in(bytes(), flat::Source::kSideFile);
   const auto text_or = [&](std::string_view if_empty) {
     const std::string_view text = in.Text();
     return std::string(text.empty() ? if_empty : text);
   };
+  const PathStep none;
   while (!in.done() && steps.size() < most) {
-    const PathStep none;
     const PathStep& last = steps.empty() ? none : steps.back();
     steps.push_back({text_or(last.blocker), text_or(""), text_or(last.site), text_or("")});
   }

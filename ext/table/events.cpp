@@ -95,17 +95,26 @@ class EventDraft {
   }
 
   void AddEdge(Event::Edge edge) {
-    edge_bytes_ += edge.waiter.size() + edge.blocker.size() + edge.site.size() + edge.name.size();
-    event.abridged |= edge_bytes_ > kMostEventEdgeBytes || event.edges.size() == kMostEventEdges;
-    if (!event.abridged) event.edges.push_back(std::move(edge));
+    if (HasRoom(edge, event.edges.size())) event.edges.push_back(std::move(edge));
+  }
+
+  void SetEdges(std::vector<Event::Edge> edges) {
+    std::size_t count = 0;
+    while (count < edges.size() && HasRoom(edges[count], count)) ++count;
+    edges.resize(count);
+    event.edges = std::move(edges);
   }
 
   // Returns its id.
   std::int64_t Place(bool txn_waits) {
+    event.parties.reserve(std::min(event.edges.size() + 1, kMostEventParties));
     AddParty(txn_, txn_waits);
+    std::string_view last;
     for (const Event::Edge& edge : event.edges) {
-      AddParty(edge.waiter);
+      if (event.parties.size() == kMostEventParties) break;
+      if (edge.waiter != last) AddParty(edge.waiter);
       AddParty(edge.blocker);
+      last = edge.blocker;
     }
     event.message.resize(std::min(event.message.size(), kMostEventMessageBytes));
     const HistoryCursor& cursor = latched_.header().history.cursor;
@@ -117,6 +126,12 @@ class EventDraft {
   Event event;
 
  private:
+  bool HasRoom(const Event::Edge& edge, std::size_t edges_before) {
+    edge_bytes_ += edge.waiter.size() + edge.blocker.size() + edge.site.size() + edge.name.size();
+    event.abridged |= edge_bytes_ > kMostEventEdgeBytes || edges_before == kMostEventEdges;
+    return !event.abridged;
+  }
+
   [[nodiscard]] std::string NameOfSite(SiteId site) const {
     return std::string(latched_.header().sites[site % kMaxSites].name.view());
   }
@@ -200,9 +215,7 @@ void NoteAbort(const GraphGuard& latched, const Txn& txn, Cause cause, std::stri
   NoteEvent(latched, history::KindOfAbort(cause), txn, [&](EventDraft& draft) {
     Event& event = draft.event;
     event.message = Concat(event.txn, " ", message);
-    if (path) {
-      for (Event::Edge& edge : path(kMostEventEdges + 1)) draft.AddEdge(std::move(edge));
-    }
+    if (path) draft.SetEdges(path(kMostEventEdges + 1));
     // Of several waits, the one on the path is the cause.
     const Request* shown = nullptr;
     for (const Wait& wait : WaitsOf(latched, txn)) {
