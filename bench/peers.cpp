@@ -288,7 +288,7 @@ class Peers : public Command {
   double seconds_ = 0.2;
   int held_ = 1'000'000;
   std::vector<int> hot_ = {2, 8, 64};
-  double turn_ms_ = 0;
+  double turn_ms_ = 0.2;
   std::vector<int> accounts_ = {10'000, 16};
   std::vector<int> rings_ = {2, 100};
   int long_ring_ = 10'000;

@@ -78,7 +78,10 @@ class ContendedAcquire {
     if (queued_ != 0 && !IsServedHere(session_, lock_.site.id)) {
       hooks::AwaitForwarded(session_, queued_, timeout_ns_);
     }
-    if (queued_ != 0) Wait();
+    if (queued_ == 0) return;
+    const std::int64_t began_ns = os::MonotonicNs();
+    Wait();
+    session_.waited_briefly = os::MonotonicNs() - began_ns < kBriefWaitNs;
   }
 
   // Others remove the request of a waiter that seems to be stopped, and a turn that it is slow to

@@ -64,6 +64,8 @@ class Session : public SpaceOwner, public table::Actor {
   std::int64_t pause_ns = 0;
   std::int64_t paused_until_ns = 0;
   ShortTurn turn;
+  // Its last wait for a lock of its own was short enough to stay awake through.
+  bool waited_briefly = false;
   // The SQL that the connection is running. It calls SQLite, so no latch may be held.
   std::function<std::string_view()> running_statement = [] { return std::string_view(); };
   // What a layer above keeps with this session.

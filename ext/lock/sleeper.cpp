@@ -21,7 +21,8 @@ bool Sleeper::Linger(bool at_front) const {
     if (WasWoken()) return true;
     os::Pause();
   }
-  const std::int64_t until_ns = std::min(deadline_ns_, os::DeadlineAfter(kLingerNs));
+  const std::int64_t length_ns = !at_front && session_.waited_briefly ? kBriefWaitNs : kLingerNs;
+  const std::int64_t until_ns = std::min(deadline_ns_, os::DeadlineAfter(length_ns));
   while (!WasWoken()) {
     if (os::MonotonicNs() >= until_ns) return false;
     os::Yield();

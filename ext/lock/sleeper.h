@@ -12,6 +12,9 @@ namespace lockgraph::lock {
 constexpr std::int64_t kFrontTickNs = 12 * os::kMillisecondNs;
 constexpr std::int64_t kBackTickNs = 50 * os::kMillisecondNs;
 
+// In a queue that moves this fast, one waiter that falls asleep slows it so that the rest do too.
+constexpr std::int64_t kBriefWaitNs = 400 * os::kMicrosecondNs;
+
 // One blocking call's deadline, and its naps on the connection's futex.
 class Sleeper {
  public:

@@ -141,3 +141,17 @@ def test_at_most_4096_are_pending_and_256_are_remembered(db):
         ("dropped", 256), ("pending", 4096)]
     deliver_all(db)
     assert victims(db) == ["T2"]
+
+
+@pytest.mark.parametrize("method", DETECTORS)
+@pytest.mark.parametrize("name, shown", [
+    ('"\\\n\x7f{é', '"\\\n\x7f{é'), ("[", "["), (b"a\xff", "a\ufffd")])
+def test_a_body_is_json_whatever_the_name(db, method, name, shown):
+    configure(db, deadlock=method)
+    db.call("lock_add_site", "far")
+    db.rows("SELECT lock_request(lock_begin('T1'), ?1), lock_begin('T2'),"
+            " lock_request('T2', ?1, 'X', 'far'), lock_request('T1', ?1, 'X', 'far'),"
+            " lock_request('T2', ?1)", name)
+    bodies = [json.loads(body) for body in db.column("SELECT body FROM lock_messages")]
+    parts = [part for body in bodies for part in body.get("path", []) + body.get("queues", [])]
+    assert {part["name"] for part in parts} == {shown}

@@ -146,7 +146,8 @@ def test_peers_measures_each_peer_or_says_why_not(bench):
     assert missing <= {"rocksdb", "postgresql", "mariadb", "redis"}
     present = ["lockgraph"] + [peer for peer in PEERS if peer not in missing]
     assert column(report["pair"], "manager") == ["floor"] + present
-    for table in "hot", "apart", "bank":
+    assert column(report["hot"], "manager") == present + ["lockgraph, turn_ms"]
+    for table in "apart", "bank":
         assert column(report[table], "manager") == present
     assert column(report["ring"], "manager") == [
         name for name in present if name not in ("flock", "sqlite-row", "redis")]
