@@ -8,7 +8,7 @@ namespace lockgraph::os {
 
 DeathBell::~DeathBell() = default;
 
-void DeathBell::Arm() const noexcept {}
+void DeathBell::Arm() const noexcept { static_cast<void>(word_); }
 
 bool AwaitDeathBell(const std::atomic<std::uint32_t>& word, std::int64_t duration_ns) {
   FutexWait(word, 0, duration_ns);
