@@ -6,9 +6,9 @@
 
 namespace lockgraph::os {
 
-DeathBell::~DeathBell() = default;
+DeathBell::~DeathBell() { static_cast<void>(word_); }
 
-void DeathBell::Arm() const noexcept { static_cast<void>(word_); }
+void DeathBell::Arm() const noexcept {}
 
 bool AwaitDeathBell(const std::atomic<std::uint32_t>& word, std::int64_t duration_ns) {
   FutexWait(word, 0, duration_ns);
