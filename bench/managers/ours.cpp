@@ -39,8 +39,13 @@ class OurLocker : public SqlLocker {
 
 }  // namespace
 
+void ReserveTokens(const Connection& connection) {
+  connection.Text("SELECT lock_acquire('first', -1, 'S'), lock_release('first')");
+}
+
 Ours::Ours(std::size_t sites) : keeper_(database()) {
-  Configure("label", "bench");  // Any call makes the connection join the space.
+  Configure("label", "bench");
+  ReserveTokens(keeper_);
   while (sites_.size() < sites) {
     sites_.push_back(Concat("site", sites_.size()));
     keeper_.Text("SELECT lock_add_site(?)", sites_.back());
@@ -50,6 +55,7 @@ Ours::Ours(std::size_t sites) : keeper_(database()) {
 std::unique_ptr<Locker> Ours::Connect(std::size_t seat) {
   Connection connection(database());
   connection.Text("SELECT lock_config('priority', ?)", seat);
+  if (turn_ms_ > 0) connection.Text("SELECT lock_config('turn_ms', ?)", turn_ms_);
   return std::make_unique<OurLocker>(std::move(connection), sites_);
 }
 

@@ -4,10 +4,12 @@
 #include "lock/endings.h"
 #include "lock/graph_latch.h"
 #include "lock/hooks.h"
+#include "lock/short_turns.h"
 #include "lock/sites.h"
 #include "lock/sleeper.h"
 #include "lock/tokens.h"
 #include "lock/turns.h"
+#include "lock/watch.h"
 #include "os/failure_point.h"
 #include "os/futex.h"
 #include "table/events.h"
@@ -18,6 +20,20 @@ namespace lockgraph::lock {
 namespace {
 
 using table::Outcome;
+
+// Whether a connection is blocked by one of the caller's newest holds. That one's tick, or the
+// release, will soon take the graph latch.
+bool BlocksAConnection(const GraphLatched& latched) {
+  constexpr int kMostHoldsTried = 8;
+  int tried = 0;
+  bool is_awaited = false;
+  table::FindNewest(latched, latched.own(), Scope::kConnection, [&](const Request& hold) {
+    const Request* next = Waiters(latched, latched[hold.resource]).First();
+    is_awaited = next != nullptr && latched[next->txn].kind == TxnKind::kConnection;
+    return is_awaited || ++tried == kMostHoldsTried;
+  });
+  return is_awaited;
+}
 
 // One call that could not be granted without the graph latch.
 class ContendedAcquire {
@@ -62,7 +78,10 @@ class ContendedAcquire {
     if (queued_ != 0 && !IsServedHere(session_, lock_.site.id)) {
       hooks::AwaitForwarded(session_, queued_, timeout_ns_);
     }
-    if (queued_ != 0) Wait();
+    if (queued_ == 0) return;
+    const std::int64_t began_ns = os::MonotonicNs();
+    Wait();
+    session_.waited_briefly = os::MonotonicNs() - began_ns < kBriefWaitNs;
   }
 
   // Others remove the request of a waiter that seems to be stopped, and a turn that it is slow to
@@ -124,15 +143,19 @@ class ContendedAcquire {
     waited_ = asked.outcome == Outcome::kQueued;
     if (asked.outcome == Outcome::kBlocked) GiveUp(latched, Cause::kTimeout);
     if (asked.outcome == Outcome::kQueued) Look(latched);
+    if (token_ == kAbortedToken && BlocksAConnection(latched)) PutOffEvent(latched);
     return asked.outcome != Outcome::kNeedsTokens;
   }
 
   // Sees where the queued request stands, and returns it while it waits.
   const Request* Look(const GraphLatched& latched) {
-    const Request* last = table::RequestsOf(latched, latched.own()).Last();
+    const Request* last = table::RequestsOf(latched, latched.own(), lock_.scope).Last();
     const bool stands = last != nullptr && last->id == queued_;
     if (stands && last->wait && latched.slot().given_up != queued_) {
       at_front_ = latched[last->resource].waiters.first == latched.RefOf(*last);
+      turn_left_ns_ = at_front_ && !IsTurn() ? TurnLeftNs(latched, latched[last->resource]) : 0;
+      // Turns and leases at other hosts have timers that only the waiter keeps.
+      may_be_watched_ = !IsTurn() && turn_left_ns_ == 0 && latched.own().remote.mirror_count == 0;
       PublishDeadline(*last);
       sleeper_.Listen(latched);
       return last;
@@ -171,16 +194,21 @@ class ContendedAcquire {
     return true;
   }
 
+  [[nodiscard]] std::int64_t TickNs() const {
+    if (IsTurn()) return at_front_ ? kTurnTickNs : kTurnBackTickNs;
+    if (turn_left_ns_ != 0) return std::min(turn_left_ns_, kFrontTickNs);
+    return at_front_ ? kFrontTickNs : kBackTickNs;
+  }
+
   void Wait() {
     os::FailurePoint("wait.begun");
     if (sleeper_.Linger(at_front_) && TakeGrant()) return;
-    const std::int64_t front_tick_ns = IsTurn() ? kTurnTickNs : kFrontTickNs;
-    const std::int64_t back_tick_ns = IsTurn() ? kTurnBackTickNs : kBackTickNs;
+    Watch watch(session_, sleeper_);
     for (;;) {
       const Cause stop = sleeper_.ReasonToStop();
       UnderGraphLatch(session_, [&](const GraphLatched& latched) { Recheck(latched, stop); });
       if (queued_ == 0) return;
-      sleeper_.Nap(at_front_ ? front_tick_ns : back_tick_ns);
+      watch.Nap(TickNs(), may_be_watched_ ? session_.own().id : 0);
       if (TakeGrant()) return;
     }
   }
@@ -220,7 +248,9 @@ class ContendedAcquire {
   Sleeper sleeper_;
   RequestId queued_ = 0;
   std::int64_t published_ns_ = 0;
+  std::int64_t turn_left_ns_ = 0;
   bool at_front_ = false;
+  bool may_be_watched_ = false;
   bool waited_ = false;
   bool asks_again_ = false;
   bool removed_early_ = false;
@@ -251,7 +281,10 @@ class ContendedAcquire {
 
 [[gnu::noinline]] Token AcquireContended(Session& session, const LockSpec& lock,
                                          std::int64_t timeout_ns, OnTimeout on_timeout) {
-  return ContendedAcquire(session, lock, timeout_ns, on_timeout).Run();
+  const bool earns_turn = session.turn.length_ns != 0 && CameStraightBack(session);
+  const Token token = ContendedAcquire(session, lock, timeout_ns, on_timeout).Run();
+  session.turn.ends_ns = earns_turn ? os::DeadlineAfter(session.turn.length_ns) : 0;
+  return token;
 }
 
 }  // namespace
@@ -262,7 +295,10 @@ Token AcquireOrAbort(Session& session, const LockSpec& lock, std::int64_t timeou
   try {
     return WithRoom(
         session, [&]() __attribute__((always_inline)) {
-          TakeBackGivenUp(session);
+          if (session.slot().given_up.load(std::memory_order_relaxed) != 0) [[unlikely]] {
+            if (const Token kept = ResumeTurn(session, lock)) return kept;
+            TakeBackGivenUpNow(session);
+          }
           const Token token = AcquireUncontended(session, lock);
           return token != 0 ? token : AcquireContended(session, lock, timeout_ns, on_timeout);
         });

@@ -6,6 +6,7 @@
 #include "lock/graph_latch.h"
 #include "lock/own_abort.h"
 #include "lock/reaper.h"
+#include "lock/short_turns.h"
 #include "lock/sites.h"
 #include "table/requests.h"
 
@@ -16,8 +17,8 @@ enum class Released : std::uint8_t { kYes, kNotHeld, kNeedsGraphLatch };
 
 [[gnu::noinline]] const Request* FindAmongOwn(Session& session, const Resource& semaphore,
                                               const HoldSpec& wanted) {
-  return FindNewest(session, session.own(), [&](const Request& each) {
-    return each.resource == session.RefOf(semaphore) && !each.wait && each.scope == wanted.scope &&
+  return FindNewest(session, session.own(), wanted.scope, [&](const Request& each) {
+    return each.resource == session.RefOf(semaphore) && !each.wait &&
            wanted.mode.value_or(each.mode()) == each.mode();
   });
 }
@@ -30,23 +31,44 @@ enum class Released : std::uint8_t { kYes, kNotHeld, kNeedsGraphLatch };
     return FindAmongOwn(session, resource, wanted);
   }
   const Request* strongest = nullptr;
-  for (const Request& hold : Holders(session, resource)) {
-    if (hold.txn != session.RefOf(session.own()) || hold.scope != wanted.scope) continue;
-    if (IsPermit(hold.mode())) [[unlikely]] {
-      // The newest goes first, as nested blocks expect.
-      if (wanted.mode.value_or(hold.mode()) == hold.mode()) strongest = &hold;
-      continue;
-    }
-    if (wanted.only_permit) continue;
-    if (wanted.mode == hold.mode()) return &hold;
-    if (!wanted.mode && (strongest == nullptr || hold.mode() > strongest->mode()))
-      strongest = &hold;
-  }
+  ForEachHoldOf(session, resource, session.RefOf(session.own()), [&](const Request& hold) {
+    if (hold.scope != wanted.scope || wanted.mode.value_or(hold.mode()) != hold.mode()) return;
+    if (wanted.only_permit && !IsPermit(hold.mode())) return;
+    // Of permits the newest goes first, as nested blocks expect.
+    if (strongest == nullptr || hold.mode() >= strongest->mode()) strongest = &hold;
+  });
   return strongest;
 }
 
-[[gnu::flatten]] Released ReleaseOne(Session& session, const HoldSpec& wanted,
-                                     const GraphLatched* latched) {
+// Most releases are of the newest hold, which needs no search. kNotHeld means only that it is not
+// that simple.
+[[gnu::flatten]] Released ReleaseNewest(Session& session, const HoldSpec& wanted) {
+  const Txn& own = session.own();
+  return table::Latched(session, session.slot().latch, [&] {
+    const Request* hold = table::RequestsOf(session, own, wanted.scope).Last();
+    if (hold == nullptr || own.abort.cause != Cause::kNone || wanted.only_permit) {
+      return Released::kNotHeld;
+    }
+    const Resource& resource = session[hold->resource];
+    if (resource.site != wanted.site.id || !SameBytes(resource.name(), wanted.name) ||
+        (wanted.mode && *wanted.mode != hold->mode())) {
+      return Released::kNotHeld;
+    }
+    const table::Partition& partition = PartitionOf(session.header(), resource);
+    return table::Latched(session, partition.latch, [&] {
+      if (!wanted.even_if_stopped) CheckUp(session, wanted.site);
+      if (IsSoleHold(session, resource, *hold)) [[likely]] {
+        RemoveSoleHold(session, own, partition, resource, *hold);
+        return Released::kYes;
+      }
+      const bool hands_over = hold->count == 1 && !hold->wait && NeedsGraphLatch(resource, *hold);
+      return hands_over ? Released::kNeedsGraphLatch : Released::kNotHeld;
+    });
+  });
+}
+
+[[gnu::flatten, gnu::noinline]] Released ReleaseOne(Session& session, const HoldSpec& wanted,
+                                                    const GraphLatched* latched) {
   const table::Key key(session.header(), wanted.site.id, wanted.name);
   return table::Latched(session, session.slot().latch, [&] {
     if (TakesHolds(session.own().abort.cause)) return Released::kNeedsGraphLatch;
@@ -75,12 +97,17 @@ enum class Released : std::uint8_t { kYes, kNotHeld, kNeedsGraphLatch };
 
 bool Release(Session& session, const HoldSpec& hold) {
   TakeBackUnlessParked(session);
-  const Released released = ReleaseOne(session, hold, nullptr);
+  Released released = ReleaseNewest(session, hold);
+  if (released == Released::kNotHeld) released = ReleaseOne(session, hold, nullptr);
   if (released != Released::kNeedsGraphLatch) return released == Released::kYes;
-  return UnderGraphLatch(session, [&](const GraphLatched& latched) {
+  if (session.turn.length_ns != 0 && KeepForTurn(session)) return true;
+  const bool was_held = UnderGraphLatch(session, [&](const GraphLatched& latched) {
     if (TakesHolds(session.own().abort.cause)) ReportAbort(latched);
     return ReleaseOne(session, hold, &latched) == Released::kYes;
   });
+  // Only now, as the one that it woke may have had its core meanwhile.
+  if (session.turn.length_ns != 0) session.turn.released_ns = os::MonotonicNs();
+  return was_held;
 }
 
 void FailNotHeld(Session& session, const HoldSpec& hold) {
@@ -113,8 +140,7 @@ std::int64_t ReleaseAll(Session& session, Scope scope) {
   const bool done = table::Latched(session, session.slot().latch, [&] {
     if (TakesHolds(own.abort.cause)) return false;
     bool all = true;
-    for (const Request& hold : table::RequestsOf(session, own)) {
-      if (hold.scope != scope) continue;
+    for (const Request& hold : table::RequestsOf(session, own, scope)) {
       const Resource& resource = session[hold.resource];
       const table::Partition& partition = PartitionOf(session.header(), resource);
       all &= table::Latched(session, partition.latch, [&] {
@@ -144,6 +170,10 @@ bool IsStanding(Session& session, std::string_view name, SiteRef site, Token tok
       CheckUp(session, site);
       const Resource* resource = FindResource(session, key);
       if (resource == nullptr) return nullptr;
+      bool is_own = false;
+      ForEachHoldOf(session, *resource, session.RefOf(session.own()),
+                    [&](const Request& hold) { is_own |= hold.token == token; });
+      if (is_own) return &session.own();
       for (const Request& hold : Holders(session, *resource)) {
         if (hold.token == token) return &session[hold.txn];
       }

@@ -13,20 +13,33 @@ namespace {
 constexpr std::size_t kHoldsInMessage = 5;
 
 constexpr std::int64_t kShortestPauseNs = 100 * os::kMicrosecondNs;
-
 constexpr std::int64_t kLongestPauseNs = 2 * os::kMillisecondNs;
+// Where detection is left to thin out a crowd, each member is a victim only every few milliseconds.
+constexpr std::int64_t kQuickSuccessionNs = 10 * os::kMillisecondNs;
+
+// By the other scopes, which have few requests left after an abort.
+std::size_t CountLastingHolds(const GraphLatched& latched) {
+  std::size_t count = latched.own().request_count;
+  for (const Scope scope : {Scope::kTransaction, Scope::kFileLock}) {
+    for ([[maybe_unused]] const Request& other : table::RequestsOf(latched, latched.own(), scope))
+      --count;
+  }
+  return count;
+}
 
 std::string DescribeKeptHolds(const GraphLatched& latched) {
   const Txn& own = latched.own();
   std::string listed;
   std::size_t count = 0;
-  for (const Request& hold : table::RequestsOf(latched, own)) {
-    if (hold.scope != Scope::kConnection || ++count > kHoldsInMessage) continue;
+  for (const Request& hold : table::RequestsOf(latched, own, Scope::kConnection)) {
+    if (++count > kHoldsInMessage) break;
     const Resource& resource = latched[hold.resource];
     listed += Concat(count > 1 ? ", " : "", DescribeLock(latched, resource.site, resource.name()));
   }
   if (count == 0) return "";
-  if (count > kHoldsInMessage) listed += Concat(" and ", count - kHoldsInMessage, " more");
+  if (count > kHoldsInMessage) {
+    listed += Concat(" and ", CountLastingHolds(latched) - kHoldsInMessage, " more");
+  }
   return Concat("; it still holds ", listed, ", so call lock_release_all() before trying again");
 }
 
@@ -46,7 +59,7 @@ bool TakeAbort(const GraphLatched& latched) {
   ClearAbort(latched);
 
   const std::int64_t now_ns = os::MonotonicNs();
-  const bool again = now_ns < latched.session().paused_until_ns + kLongestPauseNs / 2;
+  const bool again = now_ns < latched.session().paused_until_ns + kQuickSuccessionNs;
   latched.session().pause_ns =
       again ? std::clamp(2 * latched.session().pause_ns, kShortestPauseNs, kLongestPauseNs) : 0;
   latched.session().paused_until_ns = now_ns + latched.session().pause_ns;

@@ -12,6 +12,7 @@
 #include "lock/sites.h"
 #include "lock/sleeper.h"
 #include "lock/tokens.h"
+#include "lock/watch.h"
 #include "remote/requests.h"
 #include "table/events.h"
 #include "table/txns.h"
@@ -160,12 +161,16 @@ Progress RequestFor(Session& session, std::string_view name, const LockSpec& loc
 
 Progress WaitFor(Session& session, std::string_view name, std::int64_t timeout_ns) {
   lock::Sleeper sleeper(session, timeout_ns);
+  lock::Watch watch(session, sleeper);
   TxnId id = 0;
+  bool may_be_watched = false;
   for (bool first = true;; first = false) {
     const Cause stop = sleeper.ReasonToStop();
     const Progress progress = UnderGraphLatch(session, [&](const GraphLatched& latched) {
       if (first) id = hosts::ExpectNamed(latched, name).id;
       const Progress now = RecheckWaits(latched, id);
+      const Txn* txn = table::FindTxn(latched, id);
+      may_be_watched = txn != nullptr && txn->remote.mirror_count == 0;
       sleeper.Listen(latched);
       return now;
     });
@@ -173,7 +178,7 @@ Progress WaitFor(Session& session, std::string_view name, std::int64_t timeout_n
     if (stop == Cause::kInterrupted) {
       Fail(stop, "transaction ", Quote(name), " is still waiting, and keeps its places");
     }
-    if (!first || !sleeper.Linger(true)) sleeper.Nap(lock::kFrontTickNs);
+    if (!first || !sleeper.Linger(true)) watch.Nap(lock::kFrontTickNs, may_be_watched ? id : 0);
   }
 }
 
@@ -186,9 +191,8 @@ Token TokenOf(Session& session, std::string_view name, std::string_view lock, Si
       Token latest = 0;
       const Resource* resource = FindResource(session, key);
       if (resource == nullptr) return latest;
-      for (const Request& hold : Holders(session, *resource)) {
-        if (hold.txn == session.RefOf(txn)) latest = std::max(latest, hold.token);
-      }
+      ForEachHoldOf(session, *resource, session.RefOf(txn),
+                    [&](const Request& hold) { latest = std::max(latest, hold.token); });
       return latest;
     });
   });
@@ -206,11 +210,12 @@ std::int64_t Withdraw(Session& session, std::string_view name, std::string_view 
     table::Latched(session, key.partition.latch, [&] {
       const Resource* resource = FindResource(session, key);
       if (resource == nullptr) return;
-      for (const auto& requests : {Waiters(session, *resource), Holders(session, *resource)}) {
-        for (const Request& request : requests) {
-          if (request.txn == session.RefOf(txn)) found.push_back(&request);
-        }
+      for (const Request& waiter : Waiters(session, *resource)) {
+        if (found.size() == txn.wait_count) break;
+        if (waiter.txn == session.RefOf(txn)) found.push_back(&waiter);
       }
+      ForEachHoldOf(session, *resource, session.RefOf(txn),
+                    [&](const Request& hold) { found.push_back(&hold); });
     });
     if (found.empty() && given_up == 0) {
       RaiseIfAborted(latched, txn);

@@ -52,6 +52,11 @@ struct Arena {
 // A linear hash table: it grows a bucket at a time, so that no step is long.
 constexpr std::uint32_t kSegmentBuckets = 512;
 template <typename Record>
+constexpr std::uint32_t kMostSegments = 512;
+// Each partition has two tables, and the header has no room for two of the full size.
+template <>
+inline constexpr std::uint32_t kMostSegments<IndexedRequest> = 128;
+template <typename Record>
 struct HashTable {
   struct Segment {
     std::array<Ref<Record>, kSegmentBuckets> buckets;
@@ -59,7 +64,7 @@ struct HashTable {
   std::uint32_t size = 0;
   // 0 until the first segment exists.
   std::uint32_t bucket_count = 0;
-  std::array<Ref<Segment>, 512> segments;
+  std::array<Ref<Segment>, kMostSegments<Record>> segments;
 };
 
 struct alignas(64) Partition {
@@ -72,6 +77,7 @@ struct alignas(64) Partition {
   Ref<Resource> spare;
   HashTable<Resource> resources;
   Arena arena;
+  HashTable<IndexedRequest> indexed;
 };
 
 struct Philosopher;
@@ -159,6 +165,18 @@ struct SharedCommits {
   mutable std::uint64_t batches = 0;
   mutable std::int64_t witness_device = 0;
   mutable std::int64_t witness_saved_us = 0;
+};
+
+// Connections whose wait has outlasted a tick; see lock/watch.h. It is all hints, under no latch.
+struct Sleepers {
+  // The watcher sleeps on this; see os/death_watch.h.
+  mutable std::atomic<std::uint32_t> bell;
+  // The number of its slot, counted from 1, or 0.
+  mutable std::atomic<std::uint32_t> watcher;
+  // Until then someone naps for longer than a tick, and relies on the watcher.
+  mutable std::atomic<std::int64_t> slow_until_ns;
+  // A bit for each slot.
+  mutable std::array<std::atomic<std::uint64_t>, kMaxConnections / 64> listed;
 };
 
 // The start of the file. It stays the same in every version.
@@ -249,6 +267,7 @@ struct Header {
   std::array<Site, kMaxSites> sites;
   alignas(64) Cluster cluster;
   alignas(64) SharedCommits shared_commits;
+  alignas(64) Sleepers sleepers;
 };
 
 // The counts of this layout of the side file, added to those of the earlier ones. In a file that

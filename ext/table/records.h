@@ -189,6 +189,8 @@ struct Request {
   std::int64_t since_us = 0;
   Mode stored_mode = Mode::kX;
   Scope scope = Scope::kConnection;
+  // It is an IndexedRequest.
+  Flag is_indexed = false;
   // Set for a lock at another host. Such a request changes only under the graph latch.
   Ref<Mirror> mirror;
 
@@ -196,6 +198,18 @@ struct Request {
   [[nodiscard]] Mode mode() const { return stored_mode; }
 };
 static_assert(sizeof(Resource) == 32 && sizeof(Request) == 64);
+
+using ModeCounts = std::array<std::uint32_t, kModeCount>;
+
+// A request for a name that already has several. See holder_index.h.
+struct IndexedRequest : Request {
+  // Guarded by the partition's latch alone.
+  HashLink<IndexedRequest> by_owner;
+  // Only in the last of the name's holders: its indexed holds in each mode.
+  ModeCounts holds{};
+};
+
+constexpr std::size_t kScopeCount = static_cast<std::size_t>(Scope::kFileLock) + 1;
 
 enum class TxnKind : std::uint8_t { kConnection, kNamed };
 
@@ -273,8 +287,9 @@ struct TxnRemote {
 };
 
 struct Txn {
-  List<Request> requests;           // (own)
-  std::uint32_t request_count = 0;  // (own)
+  // For each scope, oldest first.
+  std::array<List<Request>, kScopeCount> requests;  // (own)
+  std::uint32_t request_count = 0;                  // (own)
   TxnAbort abort;
   TxnRank rank;
   TxnNode graph;
@@ -336,6 +351,8 @@ struct alignas(64) Slot {
   Futex futex;
   // It has the turn to write, and waits for a process outside the queue to let go.
   mutable Gauge<std::uint8_t> awaits_outsider;
+  // It sleeps on Sleepers::bell in place of its own futex.
+  mutable AtomicFlag is_at_bell;
   // The last wait that was granted, so that the waiter need take no latch to learn its token.
   mutable std::atomic<RequestId> granted;
   mutable std::atomic<Token> granted_token;
@@ -351,6 +368,9 @@ struct alignas(64) Slot {
 
   alignas(64) Latch latch;
   mutable std::atomic<std::uint32_t> undo_count;
+  // While it is listed in Sleepers: the transaction that it waits with, and when its nap ends.
+  mutable std::atomic<TxnId> awaited;
+  mutable std::atomic<std::int64_t> awake_by_ns;
   // Its id is 0 while the slot has no connection.
   Txn txn;
 
