@@ -5,10 +5,10 @@ targets=(linux-x86_64 linux-aarch64 musl-x86_64 windows-x86_64 macos-aarch64 mac
 tools=$PWD/build-newest
 
 # unpack_debian_source PACKAGE FOLDER
-# The source of an installed package, from where apt found that package.
+# The source of a package in its release. A mirror soon drops that of each security update.
 unpack_debian_source() {
   local lists=$2.apt address suite
-  read -r address suite _ < <(apt-cache madison "$1" | cut -d'|' -f3)
+  read -r address suite _ < <(apt-cache madison "$1" | tail -n 1 | cut -d'|' -f3)
   rm -rf "$2" "$lists"
   mkdir -p "$lists/partial"
   echo "deb-src $address ${suite/\// }" >"$lists.list"
