@@ -67,6 +67,8 @@ need_musl_python() {
     cd "$source"
     # Debian's patches are for its own layout.
     dpkg-source -q --after-build . --unapply-patches
+    # musl-gcc would give the answer of the compiler that it wraps.
+    sed -i 's/.CC --print-multiarch/true/' configure
     musl-gcc -O1 -fPIC -w -c "$tools/sqlite/sqlite3.c"
     ar rcs libsqlite3.a sqlite3.o
     mkdir sqlite-headers && cp "$tools/sqlite/sqlite3.h" sqlite-headers
