@@ -281,9 +281,10 @@ class ContendedAcquire {
 
 [[gnu::noinline]] Token AcquireContended(Session& session, const LockSpec& lock,
                                          std::int64_t timeout_ns, OnTimeout on_timeout) {
-  const bool earns_turn = session.turn.length_ns != 0 && CameStraightBack(session);
+  const bool came_back = session.turn.length_ns != 0 && CameStraightBack(session);
   const Token token = ContendedAcquire(session, lock, timeout_ns, on_timeout).Run();
-  session.turn.ends_ns = earns_turn ? os::DeadlineAfter(session.turn.length_ns) : 0;
+  session.turn.ends_ns = 0;
+  if (came_back && token != 0) BeginTurn(session);
   return token;
 }
 

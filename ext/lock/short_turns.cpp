@@ -28,6 +28,12 @@ bool CameStraightBack(const Session& session) {
   return os::MonotonicNs() - session.turn.released_ns < kStraightBackNs;
 }
 
+void BeginTurn(Session& session) {
+  if (table::Latched(session, session.slot().latch, [&] { return OnlyHold(session) != nullptr; })) {
+    session.turn.ends_ns = os::DeadlineAfter(session.turn.length_ns);
+  }
+}
+
 bool KeepForTurn(Session& session) {
   ShortTurn& turn = session.turn;
   const Slot& slot = session.slot();

@@ -16,6 +16,9 @@ constexpr std::int64_t kLongestShortTurnNs = 100 * os::kMillisecondNs;
 // Whether a request made now follows the last release closely enough to earn a turn.
 bool CameStraightBack(const Session& session);
 
+// After a grant. With any other hold there is no turn, or each further request would renew it.
+void BeginTurn(Session& session);
+
 // In place of releasing an exclusive hold that has waiters. Says whether it did.
 bool KeepForTurn(Session& session);
 

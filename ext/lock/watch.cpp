@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <bit>
+#include <set>
+#include <tuple>
 #include <utility>
 #include <vector>
 
 #include "lock/graph_latch.h"
+#include "lock/reaper.h"
 #include "table/holder_index.h"
 #include "table/txns.h"
 
@@ -76,22 +79,31 @@ class Round {
     std::ranges::sort(awaited_);
     std::uint64_t asked = table::kFreeSlot;
     bool is_alive = true;
-    for (const auto& [process, sleeper] : awaited_) {
+    for (const auto& [process, owner, sleeper] : awaited_) {
       if (std::exchange(asked, process) != process) is_alive = session_.file().IsAlive(process);
       if (is_alive) continue;
+      Reap(*owner, process);
       session_.Wake(*sleeper);
       session_.WakeSleepers();
     }
   }
 
  private:
+  // A sleeper at a semaphore would look at only a few of its holders.
+  void Reap(const Slot& owner, std::uint64_t process) {
+    if (owner.process != process) return;
+    UnderGraphLatch(session_, [&](const GraphLatched& latched) {
+      if (owner.process == process && owner.txn.id != 0) ReapIfGone(latched, owner.txn);
+    });
+  }
+
   // Whether ReapIfGone() may find work other than a death. Notes the process whose death it awaits.
   bool MayBeGone(const GraphLatched& latched, const Txn& txn, const Slot& sleeper) {
     if (txn.remote.mirror_count != 0 || txn.remote.host != kThisHost) return true;
     const Slot* owner = latched.Find(txn.owner);
     if (owner == nullptr) return txn.lease.ttl_ns != 0 && txn.lease.expires_ns <= now_ns_;
     if (owner == &sleeper) return false;
-    awaited_.emplace_back(owner->process, &sleeper);
+    awaited_.emplace_back(owner->process, owner, &sleeper);
     if (txn.kind == TxnKind::kNamed) return false;
     const table::Wait* wait = table::WaitsOf(latched, txn).Last();
     return owner->given_up != 0 ||
@@ -109,7 +121,9 @@ class Round {
       return blocker != nullptr && MayBeGone(latched, latched[blocker->txn], sleeper);
     }
     const Request& first = latched[resource.waiters.first];
-    if (&first != &request) return MayBeGone(latched, latched[first.txn], sleeper);
+    if (&first != &request && MayBeGone(latched, latched[first.txn], sleeper)) return true;
+    // The first in line may be stopped, or a request that nobody sleeps on.
+    if (!semaphores_.insert(&resource).second) return false;
     for (const Request& hold : Holders(latched, resource)) {
       if (MayBeGone(latched, latched[hold.txn], sleeper)) return true;
     }
@@ -118,7 +132,9 @@ class Round {
 
   Session& session_;
   const std::int64_t now_ns_ = os::MonotonicNs();
-  std::vector<std::pair<std::uint64_t, const Slot*>> awaited_;
+  // A process, its slot, and a sleeper that it keeps waiting.
+  std::vector<std::tuple<std::uint64_t, const Slot*, const Slot*>> awaited_;
+  std::set<const Resource*> semaphores_;
 };
 
 }  // namespace

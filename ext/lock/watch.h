@@ -1,9 +1,9 @@
 #pragma once
 
 // Waits that outlast a tick. One of those sleepers, the *watcher*, listens for deaths and looks at
-// everyone's blockers, so the others can tick less often the more of them there are. It only wakes
-// a sleeper, who then reaps as on any tick. Should the watcher stop or die, the next to tick takes
-// its place.
+// everyone's blockers, so the others can tick less often the more of them there are. It reaps the
+// dead, and wakes a sleeper for anything else. Should the watcher stop or die, the next to tick
+// takes its place.
 
 #include <cstdint>
 

@@ -292,6 +292,10 @@ void Join(Session& session, std::optional<std::string_view> name) {
            ", as other connections have joined it");
     } else {
       table::WithTxnLatch(latched, *leader, [&] {
+        // A hold that is kept for a turn must be on no cycle.
+        if (leader->kind == TxnKind::kConnection && leader->owner) {
+          DropGivenUpRequest(latched, latched[leader->owner]);
+        }
         // With followers it keeps its age and its home, so it needs both now.
         if (leader->rank.timestamp == 0)
           session.Set(leader->rank.timestamp, NextTimestamp(session.header()));

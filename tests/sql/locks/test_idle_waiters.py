@@ -79,6 +79,21 @@ def test_a_death_ends_each_kind_of_wait_whatever_became_of_the_watcher(
     assert [wait.result(PATIENCE_S) for wait in waits] == [1, 1, "waitinggranted"]
 
 
+def test_a_dead_holder_among_thousands_is_found_behind_a_request_with_no_sleeper(space, db, crowd):
+    holder, permits = space.process(), 20_000
+    for _ in range(permits // 2 - 1):
+        db.call("lock_acquire_permit", "p", permits)
+    holder.rows("SELECT lock_acquire_permit('p', ?1), lock_acquire_permit('p', ?1)", permits)
+    for _ in range(permits // 2 - 1):
+        db.call("lock_acquire_permit", "p", permits)
+    db.rows("SELECT lock_request_permit(lock_begin('T'), 'p', ?)", permits)
+    crowd.settle(others=1)
+    wait = crowd.wait("SELECT lock_acquire_permit('p', ?)", permits)
+    db.wait_for_waiters(SLEEPERS + 2)
+    holder.kill()
+    assert wait.result(PATIENCE_S) > 0
+
+
 def test_a_lease_that_runs_out_and_a_timeout_end_their_waits(db, crowd):
     crowd.settle()
     assert crowd.wait("SELECT lock_try(0, 500)").result(PATIENCE_S) == 0

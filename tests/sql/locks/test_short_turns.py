@@ -90,6 +90,24 @@ def test_any_other_request_gives_the_turn_up(db, busy, call, result):
     assert db.call("lock_wait", "W", 0) == "granted"
 
 
+def test_a_refused_request_for_another_name_does_not_renew_the_turn(db, busy):
+    db.call("lock_acquire", "b")
+
+    def attempt(_):
+        [(_, again, other)] = busy.rows("SELECT lock_release('a'), lock_try('a'), lock_try('b')")
+        assert other == 0
+        return again > 0
+    in_a_turn(db, busy, attempt)
+    assert not is_kept(db, busy)
+
+
+def test_joining_a_connection_gives_its_turn_up(space, db, busy):
+    follower, leader = space.connect(), busy.call("lock_self")
+    in_a_turn(db, busy, lambda _: is_kept(db, busy))
+    follower.call("lock_join", leader)
+    assert db.call("lock_wait", "W", 0) == "granted"
+
+
 def test_a_name_that_is_kept_is_not_held(db, busy):
     in_a_turn(db, busy, lambda _: is_kept(db, busy))
     with raises("not_held"):
