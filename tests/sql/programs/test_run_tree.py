@@ -6,6 +6,7 @@ import shlex
 import shutil
 import signal
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -48,6 +49,8 @@ def start_family(start, space, *options, before="", **popen):
     runner = start("run", space.path, "a", "--grace-ms", "50", *options, "--", "sh", "-c",
                    f"{before} echo $$; {SCRIPT}", **popen)
     pids = [int(runner.stdout.readline()) for _ in range(1 + len(FAMILY))]
+    if PORT == "macos":
+        time.sleep(0.5)  # Nothing shows when it has polled.
     return runner, parent_of(pids[0]), pids
 
 

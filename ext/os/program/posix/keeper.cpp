@@ -212,6 +212,8 @@ class Keeper {
 
   void Obey(const Order& order) {
     cut_short_ |= AsksToEnd(order.signal);
+    // The signal may make orphans.
+    tree_.LookNow();
     if (command_ != 0 && !order.typed) kill(command_, order.signal);
   }
 

@@ -50,7 +50,11 @@ ProcessTree::ProcessTree() {
 }
 
 void ProcessTree::Look() {
-  if (kCanAdoptOrphans || MonotonicNs() < next_look_ns_) return;
+  if (MonotonicNs() >= next_look_ns_) LookNow();
+}
+
+void ProcessTree::LookNow() {
+  if (kCanAdoptOrphans) return;
   Members();
   next_look_ns_ = DeadlineAfter(kLookEveryNs);
 }

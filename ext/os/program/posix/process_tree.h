@@ -18,6 +18,7 @@ class ProcessTree {
 
   // Call it often. It does nothing where orphans are adopted.
   void Look();
+  void LookNow();
 
   // Sends TERM to each, and KILL after the grace. Returns when the last is gone, however long that
   // takes. The grace ends early where the socket `peer` hangs up.
