@@ -54,3 +54,22 @@ package_port() {
   step "Packaging for $1"
   with_node "$python" packages/ports/pack.py "$1" "build-ports/$1" "$tools" "$2"
 }
+
+# tidy_together FILES COMPILER_OPTION...
+tidy_together() {
+  local file=build-lint/together.cpp
+  tr ' ' '\n' <<<"$1" | sed 's/.*/#include "&"/' >"$file"
+  clang-tidy --quiet "$file" -- -std=c++20 -I "$PWD" -I "$PWD/ext" "${@:2}" 2>&1 |
+    sed '/ warnings\? generated\.$/d'
+}
+
+# What a native build leaves out, but for Darwin's two kernel.cpp, whose headers need a newer Clang.
+tidy_other_systems() {
+  need g++-mingw-w64-x86-64-posix
+  local mingw
+  mingw=$(x86_64-w64-mingw32-g++-posix -print-file-name=include/c++)
+  tidy_together "$(echo ext/os/{,program/}windows/*.cpp)" --target=x86_64-w64-mingw32 -DNOMINMAX \
+    -D_WIN32_WINNT=0x0A00 -isystem "$mingw" -isystem "$mingw/x86_64-w64-mingw32" \
+    -idirafter /usr/include
+  tidy_together "ext/os/macos/storage.cpp ext/os/program/macos/supervision.cpp"
+}
