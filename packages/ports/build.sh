@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash disable=SC2034,SC2154
 # The part of ./run that cross-builds, in build-ports/.
 
 targets=(linux-x86_64 linux-aarch64 musl-x86_64 windows-x86_64 macos-aarch64 macos-x86_64)

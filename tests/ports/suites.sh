@@ -64,7 +64,7 @@ need_musl_python() {
   local source=$tools/musl-source
   unpack_debian_source "$(basename "$(realpath "$python")")" "$source"
   (
-    cd "$source"
+    cd "$source" || exit
     # Debian's patches are for its own layout.
     dpkg-source -q --after-build . --unapply-patches
     # musl-gcc would give the answer of the compiler that it wraps.
