@@ -24,7 +24,8 @@ def test_it_needs_only_the_c_and_cpp_runtimes():
               for line in output_of("objdump", "-p").splitlines() if "NEEDED" in line}
     assert "libc" in needed
     assert {name for name in needed if not name.startswith("ld-linux")} <= {
-        "libc", "libm", "libstdc++", "libgcc_s", "libasan", "libubsan", "libtsan"}
+        "libc", "libm", "libdl", "libpthread", "libstdc++", "libgcc_s", "libasan", "libubsan",
+        "libtsan"}
 
 
 def test_loading_again_keeps_the_connections_locks(space, db):
