@@ -27,4 +27,4 @@ def started():
     yield start_one
     for process in processes:
         process.kill()
-        process.communicate()
+        process.communicate(timeout=PATIENCE_S)
