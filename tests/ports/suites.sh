@@ -32,7 +32,7 @@ test_on_windows() {
 need_arm_python() {
   need qemu-user libc6-arm64-cross
   conda_environment arm --platform linux-aarch64 python=3.12 pytest pytest-timeout pytest-xdist
-  qemu=(qemu-aarch64 -L /usr/aarch64-linux-gnu)
+  qemu=(/usr/bin/qemu-aarch64 -L /usr/aarch64-linux-gnu)
   # So that sys.executable is the launcher too.
   local launcher=$tools/arm/bin/python-in-qemu
   write_launcher "$launcher" "${qemu[@]}" -0 "$launcher" "$tools/arm/bin/python3.12"
