@@ -58,7 +58,7 @@ test_on_old_glibc() {
 
 # Neither Debian nor conda-forge has a Python for musl.
 need_musl_python() {
-  [[ -e $tools/musl/bin/python3 ]] && return
+  compgen -G "$tools/musl/lib/python3*/lib-dynload/_sqlite3*" >/dev/null && return
   need musl-tools
   step "Building Python for musl from Debian's source package"
   local source=$tools/musl-source
@@ -67,8 +67,9 @@ need_musl_python() {
     cd "$source" || exit
     # Debian's patches are for its own layout.
     dpkg-source -q --after-build . --unapply-patches
-    # musl-gcc would give the answer of the compiler that it wraps.
+    # Both would lead to glibc's folders.
     sed -i 's/.CC --print-multiarch/true/' configure
+    sed -i 's/self.add_multiarch_paths()/pass/' setup.py
     musl-gcc -O1 -fPIC -w -c "$tools/sqlite/sqlite3.c"
     ar rcs libsqlite3.a sqlite3.o
     mkdir sqlite-headers && cp "$tools/sqlite/sqlite3.h" sqlite-headers

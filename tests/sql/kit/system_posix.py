@@ -28,6 +28,14 @@ def is_stopped(popen):
     return Path(f"/proc/{popen.pid}/stat").read_text().rpartition(") ")[2].startswith("T")
 
 
+def is_gone(pid):
+    """Also where it is an orphan that init has yet to reap."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].startswith("Z")
+    except (FileNotFoundError, ProcessLookupError):
+        return True
+
+
 def stop(popen):
     popen.send_signal(signal.SIGSTOP)
 

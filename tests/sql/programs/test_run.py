@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from cli_kit import PROGRAM, lockgraph, started
-from harness import DIE_WITH_PARENT, PATIENCE_S, raises, wait_until
+from harness import DIE_WITH_PARENT, PATIENCE_S, raises, system, wait_until
 
 CATCHER = """
 import signal, sys
@@ -170,7 +170,7 @@ def test_a_shell_suspends_resumes_and_interrupts_the_command(space, db):
         # The line wakes a `read` that began just after the signal came.
         type_and_expect("\x03\n", "ready>")
         type_and_expect("echo status $?\n", "status 0")
-        assert not os.path.exists(f"/proc/{child}")
+        assert system.is_gone(child)
         assert db.call("lock_try", "a") > 0
     finally:
         shell.kill()

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from cli_kit import PROGRAM, lockgraph, started
-from harness import PATIENCE_S, PORT, Space, wait_until
+from harness import PATIENCE_S, PORT, Space, system, wait_until
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can change user")
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
@@ -37,7 +37,7 @@ def start():
 
 
 def living(pids):
-    return [pid for pid in pids if os.path.exists(f"/proc/{pid}")]
+    return [pid for pid in pids if not system.is_gone(pid)]
 
 
 def parent_of(pid):
