@@ -62,6 +62,7 @@ need_musl_python() {
   need musl-tools
   step "Building Python for musl from Debian's source package"
   local source=$tools/musl-source
+  rm -rf "$tools/musl"
   unpack_debian_source "$(basename "$(realpath "$python")")" "$source"
   (
     cd "$source" || exit
