@@ -4,7 +4,7 @@
 targets=(linux-x86_64 linux-aarch64 musl-x86_64 windows-x86_64 macos-aarch64 macos-x86_64)
 tools=$PWD/build-newest
 
-# unpack_debian_source PACKAGE FOLDER
+# unpack_debian_source PACKAGE FOLDER [OPTION]
 # The source of a package in its release. A mirror soon drops that of each security update.
 unpack_debian_source() {
   local lists=$2.apt address suite
@@ -15,7 +15,7 @@ unpack_debian_source() {
   local apt=(apt-get -qq -o "Dir::Etc::SourceList=$lists.list" -o Dir::Etc::SourceParts=/dev/null
     -o "Dir::State::Lists=$lists" -o Dir::Cache::SrcPkgCache= -o Dir::Cache::PkgCache=)
   "${apt[@]}" update
-  (cd "$lists" && "${apt[@]}" source --download-only "$1" && dpkg-source -q -x ./*.dsc "$2")
+  (cd "$lists" && "${apt[@]}" source --download-only "$1" && dpkg-source -q "${@:3}" -x ./*.dsc "$2")
   rm -r "$lists" "$lists.list"
 }
 

@@ -63,20 +63,18 @@ need_musl_python() {
   step "Building Python for musl from Debian's source package"
   local source=$tools/musl-source
   rm -rf "$tools/musl"
-  unpack_debian_source "$(basename "$(realpath "$python")")" "$source"
+  unpack_debian_source "$(basename "$(realpath "$python")")" "$source" --skip-patches
   (
     cd "$source" || exit
-    # Debian's patches are for its own layout.
-    dpkg-source -q --after-build . --unapply-patches
     # Both would lead to glibc's folders.
     sed -i 's/.CC --print-multiarch/true/' configure
     sed -i 's/self.add_multiarch_paths()/pass/' setup.py
     musl-gcc -O1 -fPIC -w -c "$tools/sqlite/sqlite3.c"
-    ar rcs libsqlite3.a sqlite3.o
-    mkdir sqlite-headers && cp "$tools/sqlite/sqlite3.h" sqlite-headers
+    mkdir sqlite && cp "$tools/sqlite/sqlite3.h" sqlite
+    ar rcs sqlite/libsqlite3.a sqlite3.o
     ./configure CC=musl-gcc OPT=-O1 --prefix="$tools/musl" --with-pkg-config=no --without-ensurepip \
       --disable-test-modules --enable-loadable-sqlite-extensions \
-      LIBSQLITE3_CFLAGS="-I$PWD/sqlite-headers" LIBSQLITE3_LIBS="$PWD/libsqlite3.a"
+      LIBSQLITE3_CFLAGS="-I$PWD/sqlite" LIBSQLITE3_LIBS="-L$PWD/sqlite -lsqlite3"
     make -j "$jobs"
     make libinstall sharedinstall bininstall COMPILEALL_OPTS=-x.
   ) >"$source.log" 2>&1
@@ -106,8 +104,7 @@ test_port_packages() {
   need_wine
   need_arm_python
   need_musl_python
-  conda_environment arm-node --platform linux-aarch64 nodejs=24
-  conda_environment windows-node --platform win-64 nodejs=24
+  conda_environment windows-node --platform win-64 nodejs=22
   local target
   for target in "${targets[@]}"; do package_port "$target" dist/ports; done
   with_node run_pytest tests/ports
