@@ -1,4 +1,5 @@
 // Two calls deadlock through the npm package that is installed beside this file.
+import { writeFileSync } from "node:fs";
 import { DatabaseSync } from "node:sqlite";
 import { load, lock } from "lockgraph";
 
@@ -12,4 +13,6 @@ const take = (first, second) =>
     await both.promise;
     return lock(db, second, () => "granted");
   }).catch((error) => error.word);
-console.log((await Promise.all([take("a", "b"), take("b", "a")])).sort().join(" "));
+const outcomes = await Promise.all([take("a", "b"), take("b", "a")]);
+// Under Wine, Node cannot print to a pipe.
+writeFileSync("outcomes", outcomes.sort().join(" "));

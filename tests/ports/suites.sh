@@ -19,6 +19,7 @@ need_wine() {
   # From Linux, micromamba puts the pure packages where Linux would look for them.
   cp -rn "$tools"/windows/lib/python3.11/site-packages "$tools/windows/Lib"
   rm -rf "$tools/windows/lib/python3.11/site-packages/"*
+  tests/ports/wine.sh winecfg -v win10 >/dev/null
 }
 
 test_on_windows() {

@@ -64,6 +64,7 @@ def packed(pattern):
 def check_extension_in(folder, target):
     [extension] = folder.glob("lockgraph.*")
     assert re.search(target.file_says, run("file", extension))
+    assert bytes(ROOT) not in extension.read_bytes()
     assert "Niels Lohmann" in (folder / "NOTICES.txt").read_text()
     return extension
 
@@ -90,7 +91,8 @@ def test_npm_package(name, target):
     assert fields["os"] + fields["cpu"] + fields.get("libc", []) == target.npm.split()
     if target.node:
         shutil.copy(HERE / "main_job.mjs", ".")
-        assert run(*target.node, "--no-warnings", "main_job.mjs").split() == ["deadlock", "granted"]
+        run(*target.node, "--no-warnings", "main_job.mjs")
+        assert Path("outcomes").read_text() == "deadlock granted"
 
 
 @each_target

@@ -1,6 +1,7 @@
 """When the side file is out of room, out of reach, damaged or gone, holders lose nothing."""
 
 import contextlib
+import errno
 import itertools
 import os
 import random
@@ -192,7 +193,7 @@ def test_no_descriptors_left(space, leased):
             break
         except sqlite3.Error as error:
             assert str(error).startswith("lockgraph: io: ")
-            assert "Too many open files" in str(error)
+            assert os.strerror(errno.EMFILE) in str(error)
     assert spare > 0 and (token == 0) == leased
 
 

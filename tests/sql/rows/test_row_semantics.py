@@ -1,7 +1,5 @@
 """Where row-locked tables meet the rest of SQLite: the same result, or a refusal."""
 
-import ctypes
-import ctypes.util
 import sqlite3
 
 import pytest
@@ -285,6 +283,7 @@ def test_past_the_limit_a_statement_fails_and_the_transaction_goes_on(space):
 
 
 def test_changes_are_not_dropped_in_silence_after_a_close_that_failed(space, plain):
+    import ctypes.util
     library = ctypes.CDLL(ctypes.util.find_library("sqlite3"))
     db, unfinished = ctypes.c_void_p(), ctypes.c_void_p()
     library.sqlite3_open(bytes(space.path), ctypes.byref(db))

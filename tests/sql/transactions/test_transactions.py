@@ -1,7 +1,6 @@
 """Locks that follow SQL transactions, and the veto on an aborted connection's COMMIT."""
 
 import contextlib
-import ctypes
 import random
 import sqlite3
 
@@ -133,6 +132,7 @@ def test_closing_releases_and_really_closes(space, db):
 
 
 def test_from_c_hooks_stay_and_a_refused_close_keeps_the_lock(space, db):
+    import ctypes
     sqlite = ctypes.CDLL("libsqlite3.so.0")
     handle, unfinished, heard = ctypes.c_void_p(), ctypes.c_void_p(), []
     hook = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)
