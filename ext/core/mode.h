@@ -20,7 +20,9 @@ constexpr Mode PermitMode(std::int64_t permits) {
   return static_cast<Mode>(static_cast<std::int64_t>(Mode::kX) + permits);
 }
 constexpr bool IsPermit(Mode mode) { return mode > Mode::kX; }
+// Damage, or a bad message, can put any mode in a semaphore's queue.
 constexpr std::size_t PermitsOf(Mode mode) {
+  if (!IsPermit(mode)) return 1;
   return static_cast<std::size_t>(mode) - static_cast<std::size_t>(Mode::kX);
 }
 

@@ -173,6 +173,16 @@ TEST(Prevention, AbortsAWaitOnAnotherTransactionOfTheSameNode) {
   }
 }
 
+TEST(Prevention, TakesAPlainModeInASemaphoresQueueForOnePermit) {
+  Queue queue = Play("1?a 2?a 3?a")[0];
+  queue.waiters[0].mode = PermitMode(2);
+  queue.holders.clear();
+  const auto sentences = Prevent(queue, Method::kWaitDie);
+  ASSERT_EQ(sentences.size(), 1);
+  EXPECT_EQ(sentences[0].txn, 3);
+  EXPECT_EQ(sentences[0].cause, Cause::kDied);
+}
+
 // Prints the table in docs/deadlocks.md.
 TEST(Scaling, DISABLED_Table) {
   std::cout << "| sites | detector | messages | at the busiest site | edges carried |\n";
