@@ -189,7 +189,8 @@ def _place_in_key(column: Column) -> int:
 
 
 def _spell(column: str, collation: str) -> str:
-    as_text = {"nocase": "lower({})", "rtrim": "rtrim({})"}.get(fold(collation), "{}")
+    # With ICU, lower() changes more letters than NOCASE does.
+    as_text = {"nocase": "lockgraph_fold({})", "rtrim": "rtrim({})"}.get(fold(collation), "{}")
     return (f"CASE typeof({column}) WHEN 'text' THEN {as_text.format(column)} "
             f"WHEN 'real' THEN lockgraph_spell_real({column}) "
             f"WHEN 'blob' THEN 'x''' || lower(hex({column})) || '''' ELSE {column} END")

@@ -22,6 +22,7 @@ from .cursor import Cursor
 from .plans import Plan
 from .row_locks import RowLocks
 from .statements import Kind, Statement, read_statement
+from .tokens import fold
 
 _Result = TypeVar("_Result")
 # Runs the statement, or this SQL with these runs in its place.
@@ -85,6 +86,7 @@ class Connection(sqlite3.Connection):
                 "so SQLite cannot use the file here; fork between transactions, or spawn")
         lockgraph.load(self)
         self.create_function("lockgraph_spell_real", 1, spell_real, deterministic=True)
+        self.create_function("lockgraph_fold", 1, fold, deterministic=True)
         self.create_function("lockgraph_blocked", 1, functools.partial(_fail_on, self._blocked))
         self.create_function("lockgraph_has_table", 1, self._locks.whole_tables.__contains__)
         self.create_function("lockgraph_is_replacing", 0,
