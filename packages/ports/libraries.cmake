@@ -14,5 +14,6 @@ add_library(CLI11::CLI11 INTERFACE IMPORTED)
 # Only the program has a SQLite inside, and it keeps no user's data there.
 add_library(sqlite STATIC EXCLUDE_FROM_ALL ${LOCKGRAPH_TOOLS}/sqlite/sqlite3.c)
 target_compile_options(sqlite PRIVATE -w -O1)
-target_compile_definitions(sqlite PRIVATE SQLITE_ENABLE_COLUMN_METADATA)
+# Without usleep() it would sleep in whole seconds.
+target_compile_definitions(sqlite PRIVATE SQLITE_ENABLE_COLUMN_METADATA HAVE_USLEEP)
 add_library(SQLite::SQLite3 ALIAS sqlite)

@@ -70,7 +70,7 @@ need_musl_python() {
     # Both would lead to glibc's folders.
     sed -i 's/.CC --print-multiarch/true/' configure
     sed -i 's/self.add_multiarch_paths()/pass/' setup.py
-    musl-gcc -O1 -fPIC -w -c "$tools/sqlite/sqlite3.c"
+    musl-gcc -O1 -fPIC -w -DHAVE_USLEEP -c "$tools/sqlite/sqlite3.c"
     mkdir sqlite && cp "$tools/sqlite/sqlite3.h" sqlite
     ar rcs sqlite/libsqlite3.a sqlite3.o
     ./configure CC=musl-gcc OPT=-O1 --prefix="$tools/musl" --with-pkg-config=no --without-ensurepip \
@@ -85,7 +85,8 @@ test_on_musl() {
   build_port musl-x86_64 lockgraph_testing
   need_musl_python
   local built=$PWD/build-ports/musl-x86_64
-  [[ -e $built/bin/sqlite3 ]] || musl-gcc -w -o "$built/bin/sqlite3" "$tools"/sqlite/{shell,sqlite3}.c
+  [[ -e $built/bin/sqlite3 ]] ||
+    musl-gcc -w -DHAVE_USLEEP -o "$built/bin/sqlite3" "$tools"/sqlite/{shell,sqlite3}.c
   # Debian's pytest is pure Python.
   LOCKGRAPH_PORT=musl LOCKGRAPH_BUILD=$built PATH=$built/bin:$PATH PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 \
     PYTHONPATH=/usr/lib/python3/dist-packages PYTEST_PLUGINS=xdist.plugin,pytest_timeout \

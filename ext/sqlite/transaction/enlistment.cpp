@@ -34,6 +34,15 @@ void RefuseIfQueryOnly(sqlite3* db) {
   }
 }
 
+// A prepare that fails would tell too. But it makes SQLite drop any schema that is out of date, and
+// with it a row-locked table that is being created.
+bool LacksEnlistedTable(sqlite3* db, const char* schema) {
+  const std::string sql =
+      Concat("SELECT 1 FROM ", schema, ".sqlite_master WHERE name = '", kEnlistedTable, "'");
+  const auto stop_at_a_row = [](void*, int, char**, char**) { return 1; };
+  return sqlite3_exec(db, sql.c_str(), stop_at_a_row, nullptr, nullptr) == SQLITE_OK;
+}
+
 }  // namespace
 
 struct Enlistment::Callbacks {
@@ -185,7 +194,7 @@ void Enlistment::Prepare() {
   Connecting(db_, [&] {
     schema_ = FindSchemaToEnlistIn(db_);
     const std::string sql = Concat("DELETE FROM ", schema_, ".", kEnlistedTable, " WHERE 0");
-    int status = statement_.Prepare(sql);
+    int status = LacksEnlistedTable(db_, schema_) ? SQLITE_ERROR : statement_.Prepare(sql);
     if (status == SQLITE_ERROR) {
       RefuseIfQueryOnly(db_);
       CreateEnlistedTable(db_, schema_);
