@@ -68,8 +68,8 @@ tidy_other_systems() {
   need g++-mingw-w64-x86-64-posix
   local mingw
   mingw=$(x86_64-w64-mingw32-g++-posix -print-file-name=include/c++)
-  tidy_together "$(echo ext/os/{,program/}windows/*.cpp)" --target=x86_64-w64-mingw32 -DNOMINMAX \
-    -D_WIN32_WINNT=0x0A00 -isystem "$mingw" -isystem "$mingw/x86_64-w64-mingw32" \
-    -idirafter /usr/include
+  tidy_together "$(echo ext/os/{,program/}windows/*.cpp ext/os/ticks/*.cpp)" \
+    --target=x86_64-w64-mingw32 -DNOMINMAX -D_WIN32_WINNT=0x0A00 -isystem "$mingw" \
+    -isystem "$mingw/x86_64-w64-mingw32" -idirafter /usr/include
   tidy_together "ext/os/macos/storage.cpp ext/os/program/macos/supervision.cpp"
 }

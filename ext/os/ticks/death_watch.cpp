@@ -1,4 +1,4 @@
-// Windows has no notice of a death that can end a sleep on a word, so waiters keep to their ticks.
+// Only Linux has a notice of a death that can end a sleep. Elsewhere waiters keep to their ticks.
 
 #include "os/death_watch.h"
 
