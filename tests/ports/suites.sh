@@ -32,7 +32,9 @@ test_on_windows() {
 
 need_arm_python() {
   need qemu-user libc6-arm64-cross
-  conda_environment arm --platform linux-aarch64 python=3.12 pytest pytest-timeout pytest-xdist
+  # This SQLite crashes on a value that has no connection, as no other in the tests does.
+  conda_environment arm --platform linux-aarch64 python=3.12 libsqlite=3.53.4 pytest pytest-timeout \
+    pytest-xdist
   qemu=(/usr/bin/qemu-aarch64 -L /usr/aarch64-linux-gnu)
   # So that sys.executable is the launcher too.
   local launcher=$tools/arm/bin/python-in-qemu
@@ -115,13 +117,14 @@ test_port_packages() {
 test_a_slice_of_ports() {
   local slice=(tests/sql/{locks/test_locks,processes/test_crashes,programs/test_run_anywhere}.py)
   test_on_windows "${slice[@]}" tests/sql/{processes/test_paths,packages/test_python}.py
-  test_on_arm "${slice[@]}"
+  test_on_arm "${slice[@]}" \
+    tests/sql/rows/test_row_locks.py::test_a_row_has_one_name_however_its_key_is_spelt
 }
 
 test_every_port() {
   need_everything_for_tests
   local suite
-  for suite in test_on_{windows,arm,old_glibc,musl} test_macos_back_end; do
+  for suite in test_macos_back_end test_on_{old_glibc,musl,windows,arm}; do
     "$suite" --timeout=600 tests/sql
   done
   test_port_packages

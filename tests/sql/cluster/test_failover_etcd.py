@@ -1,6 +1,8 @@
 """How the agent reaches etcd: its options, TLS, passwords, and records that it cannot read."""
 
 import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -22,6 +24,25 @@ def test_bad_options(space, options, fragment):
 
 def test_the_extension_links_no_http_client():
     assert b"libcurl" not in EXTENSION.read_bytes()
+
+
+class DeeplyNestedReply(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        nest = b"[" * 500_000 + b"]" * 500_000
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(b'{"header": {}, "responses": [{"response_range": {"kvs": %s}}]}' % nest)
+
+
+def test_a_deeply_nested_reply_is_logged_and_the_agent_goes_on(cluster):
+    cluster.start_server()
+    with ThreadingHTTPServer(("127.0.0.1", 0), DeeplyNestedReply) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        host = cluster.add("a", "--etcd", f"http://127.0.0.1:{server.server_port}")
+        host.agent.wait_for("etcd: .*array")
+        assert host.agent.terminate() == 0
+        server.shutdown()
 
 
 def test_a_password_lets_it_in_and_is_never_logged(cluster, tmp_path):

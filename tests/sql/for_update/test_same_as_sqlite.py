@@ -204,6 +204,7 @@ def test_a_table_that_was_hidden_for_a_while_is_locked_again(ours, db):
 def test_a_row_has_the_name_that_row_locked_tables_give_it(open_ours, space, db, definition, key,
                                                            schema):
     ours, attach = open_ours(), f"ATTACH '{space.path.with_name('second.db')}' AS other"
+    ours.create_function("lower", 1, str.lower)  # As with ICU.
     ours.executescript(f"{attach}; PRAGMA other.synchronous = OFF; CREATE TABLE {schema}.Keyed"
                        f"({definition}); INSERT INTO keyed VALUES ({key}); BEGIN")
     ours.execute("SELECT * FROM keyed FOR UPDATE")

@@ -43,6 +43,14 @@ def held(db):
     return db.column("SELECT name FROM lock_table ORDER BY name")
 
 
+def test_a_row_locked_table_is_created_after_anothers_change_of_schema(db, host):
+    host("db.execute('SELECT * FROM t').fetchall()")
+    db.rows("CREATE TABLE later(y)")
+    host("db.execute('CREATE VIRTUAL TABLE temp.t USING lock_rows(t)').fetchall()")
+    host("db.executescript('BEGIN; UPDATE t SET x = 7 WHERE rowid = 1')")
+    assert held(db) == ["row:main.t:1", "table:main.t"]
+
+
 @pytest.mark.parametrize("readers", range(4))
 def test_what_is_made_after_the_first_lock_is_in_the_file(host, db, tmp_path, readers):
     rows = host(f"""
