@@ -74,6 +74,23 @@ whole_suite() {
   env -u LOCKGRAPH_SCALE -u LOCKGRAPH_EXHAUSTIVE ./run "$1" all
 }
 
+# A part that fails does not hide what the later ones would find.
+run_every_part() {
+  local part failed=()
+  for part in "$@"; do
+    # In a condition, the subshell would ignore `set -e`.
+    set +e
+    (set -e && $part)
+    # shellcheck disable=SC2181
+    (($? == 0)) || failed+=("$part")
+    set -e
+  done
+  ((${#failed[@]})) || return 0
+  step "Failed with LOCKGRAPH_SEED=$LOCKGRAPH_SEED"
+  printf '%s\n' "${failed[@]}"
+  return 1
+}
+
 command_torture() {
   need_everything_for_tests clang libclang-rt-dev
   export LOCKGRAPH_SEED=${LOCKGRAPH_SEED:-$((RANDOM + 1))} LOCKGRAPH_SCALE=${LOCKGRAPH_SCALE:-100}
@@ -81,12 +98,6 @@ command_torture() {
   step "Building, to run with LOCKGRAPH_SEED=$LOCKGRAPH_SEED LOCKGRAPH_SCALE=$LOCKGRAPH_SCALE"
   configure build -DLOCKGRAPH_TESTS=ON
   cmake --build build -j "$jobs" --target lockgraph_testing lockgraph-cli crash_test
-  whole_suite newest
-  whole_suite sanitize
-  torture_with_threads
-  torture_with_deaths
-  torture_with_servers
-  torture_with_fuzzers
-  whole_suite ports
-  torture_the_build
+  run_every_part "whole_suite "{newest,sanitize,ports} torture_with_{servers,deaths,threads,fuzzers} \
+    torture_the_build
 }

@@ -26,6 +26,14 @@ std::vector<std::vector<std::size_t>> ByComponent(const Digraph& graph,
   return groups;
 }
 
+bool IsRing(const Digraph& graph, std::span<const std::size_t> component) {
+  return std::ranges::all_of(component, [&](std::size_t member) {
+    return 1 == std::ranges::count_if(graph.Out(member), [&](std::size_t arc) {
+             return graph.Component(graph.arc(arc).blocker) == graph.Component(member);
+           });
+  });
+}
+
 std::vector<TxnId> WaitersOf(std::span<const WaitEdge> cycle) {
   std::vector<TxnId> path;
   for (const WaitEdge& edge : cycle) path.push_back(edge.waiter);
@@ -135,9 +143,11 @@ std::vector<Group> FindGroups(std::size_t count, std::span<const Arc> arcs) {
   for (const auto& members : ByComponent(graph, graph.NodesOnCycles())) {
     Group& group = groups.emplace_back();
     group.members.assign(members.begin(), members.end());
+    // The usual group is a bare ring, which only its last member closes.
+    const bool is_ring = IsRing(graph, members);
     for (const std::size_t member : members) {
       spared[member] = 1;
-      if (search.Shortest(member, spared).empty()) continue;
+      if (is_ring ? member != members.back() : search.Shortest(member, spared).empty()) continue;
       spared[member] = 0;
       group.victims.push_back(group.victim = member);
     }
