@@ -17,6 +17,7 @@
 #include "protocol/codec.h"
 #include "remote/requests.h"
 #include "space/open.h"
+#include "space/site_admin.h"
 #include "table/txns.h"
 #include "twophase/prepared.h"
 #include "twophase/prepared_store.h"
@@ -122,6 +123,7 @@ class OtherHost {
     channel_.emplace(run_, kLeaseNs);
     channel_->Send(EncodeLetter(Sites()));
     Exchange();
+    RemoveFailoverSites();
     db_.Text("SELECT lock_begin('T'), lock_request('T', 'x', 'X', 'A'), dining_seat('p', 'A')");
     const SiteRef site = lock::FindSite(local_, "B");
     UnderGraphLatch(local_, [&](const GraphLatched& latched) {
@@ -131,6 +133,17 @@ class OtherHost {
     });
     agent_.Work();
     Exchange();
+  }
+
+  // An earlier input may have announced some, even in the place of B, and only an operator ends
+  // them.
+  void RemoveFailoverSites() {
+    for (const table::Site& site : local_.header().sites) {
+      if (!lock::IsNamedSite(site) || !site.fails_over) continue;
+      space::RemoveSite(local_, std::string(site.name.view()), space::Removal::kOnRequest);
+      channel_->Send(EncodeLetter(Sites()));
+      Exchange();
+    }
   }
 
   // As if every lease had run out and an operator had cleared up.
