@@ -48,7 +48,9 @@ bool Link::Match(const Index& index) {
   for (const KeyPart& part : index.parts) {
     std::size_t at = child_parts_.size();
     if (!named.empty()) {
-      if (part.collation != parent.CollationOf(part.slot)) return false;
+      // A rowid is a number, whatever collation its column declares.
+      if (part.slot != parent.rowid && part.collation != parent.CollationOf(part.slot))
+        return false;
       for (at = 0; at < named.size() && parent.FindColumn(named[at]) != part.slot;) ++at;
       if (at == named.size()) return false;
     }

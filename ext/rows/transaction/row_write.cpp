@@ -286,7 +286,8 @@ void RowWrite::Finish() {
     if (link.HasParent(values)) continue;
     if (is_parents && link.FindChildren(values, Mode::kS, 1).empty()) continue;
     if (link.key().is_deferred || DefersAllKeys()) continue;
-    const bool may_mend = !options_.is_only_row && (is_parents || &link.child() == &link.parent());
+    const bool may_mend = !options_.is_only_row && (is_parents || &link.child() == &link.parent() ||
+                                                    options_.on_conflict == SQLITE_REPLACE);
     FailForeignKey(may_mend ? "; a row-locked table checks after each row, and PRAGMA "
                               "defer_foreign_keys = ON puts that off until COMMIT"
                             : "");

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import itertools
 import random
 import sqlite3
 
@@ -69,7 +70,9 @@ def test_random_calls_agree_with_postgresql(pg, seed):
     chance = random.Random(seed)
     depths = [0, 0, 0]
     called = set()
-    for _ in range(scaled(1000)):
+    for step in itertools.count():
+        if step >= scaled(1000) and len(called) == 11:
+            break
         who = chance.randrange(3)
         key = chance.choice(["1", "0, 1", "4294967297", "1, 1", "-1"])
         shared = chance.choice(["", "_shared"])
@@ -95,7 +98,6 @@ def test_random_calls_agree_with_postgresql(pg, seed):
                 pg.agree(who, f"ROLLBACK TO s{level}")
             pg.agree(who, f"RELEASE s{level}" if level else chance.choice(["COMMIT", "ROLLBACK"]))
         called.update(call.partition("(")[0] for call in calls)
-    assert len(called) == 11
 
 
 @pytest.mark.parametrize("keys", [

@@ -22,11 +22,10 @@ def test_a_crowded_table_follows_the_model(db, seed):
     run.txns = [f"T{number}" for number in range(16)]
     run.names = "ab"
     run.modes = MODES + ["IS"] * 12 + [run.random.choice(["IX", "S"])] * 12
-    most = 0
-    for _ in range(300):
+    steps_in_a_crowd = 0
+    while steps_in_a_crowd < 50:
         run.step()
-        most = max(most, len(holders(db, "a")))
-    assert most > 8
+        steps_in_a_crowd += len(holders(db, "a")) > 8
 
 
 @pytest.mark.parametrize("held", MODES[:-1])

@@ -1,8 +1,9 @@
 """Random schemas and statements, for comparing row-locked tables with plain ones.
 
 It leaves out what SQLite 3.40 itself gets wrong: it finds no parent for a REAL child of an INTEGER
-key, lets REPLACE leave an orphan in a table that refers to itself, and sorts a virtual REAL column
-into integers.
+key, lets REPLACE leave an orphan in a table that refers to itself, sorts a virtual REAL column into
+integers, checks a STRICT table's generated column only if that has an index, and forgets the
+AUTOINCREMENT keys of a statement that OR FAIL has stopped.
 """
 
 from dataclasses import dataclass, field
@@ -24,6 +25,7 @@ class Table:
     key_type: str = "INTEGER"
     can_be_parent: bool = False
     refers_to_itself: bool = False
+    autoincrements: bool = False
 
 
 @dataclass
@@ -72,10 +74,15 @@ class Generator:
         if key not in ("integer", "autoincrement"):
             table.key_type = self.pick(*types) + self.collation()
         table.can_be_parent = key not in ("composite", "none")
+        table.autoincrements = key == "autoincrement"
         parts = [f"k {table.key_type}" + " PRIMARY KEY" * table.can_be_parent
-                 + " AUTOINCREMENT" * (key == "autoincrement")]
+                 + " AUTOINCREMENT" * table.autoincrements]
         table.writable = ["k", "a", "b", "c"]
-        parts += [self.column(column, types) for column in table.writable[1:]]
+        # Here a DELETE meets keys of mixed types in another order, which a cascade would show.
+        others_only = without_rowid and key == "integer"
+        parents = [each for each in self.tables
+                   if each.can_be_parent and not (each is table and others_only)]
+        parts += [self.column(column, types, parents) for column in table.writable[1:]]
         table.columns = list(table.writable)
         if self.chance(0.15):
             expression = self.pick("a + 1", "lower(b)", "a || b")
@@ -90,13 +97,12 @@ class Generator:
         options = ["STRICT"] * is_strict + ["WITHOUT ROWID"] * without_rowid
         yield f"CREATE TABLE {name}({', '.join(parts)}) {', '.join(options)}"
         for number in range(self.pick(0, 1, 2, 3)):
-            terms = self.terms(self.some(table.columns, 2))
+            terms = self.terms(self.some(table.writable if is_strict else table.columns, 2))
             yield (f"CREATE {self.maybe(0.3, 'UNIQUE')} INDEX {name}_{number} ON {name}"
                    f"({'lower(b)' if self.chance(0.1) else terms})"
                    + self.maybe(0.15, " WHERE a > 1"))
 
-    def column(self, name, types):
-        parents = [table for table in self.tables if table.can_be_parent]
+    def column(self, name, types, parents):
         sql = f"{name} {self.pick(*types)}{self.collation()}"
         if name == "c" and parents and self.chance(0.6):
             parent = self.pick(*parents)
@@ -144,7 +150,8 @@ class Generator:
 
     def conflict(self, table):
         replace = "" if table.refers_to_itself else " OR REPLACE"
-        return self.pick("", "", "", " OR IGNORE", replace, " OR FAIL", " OR ABORT",
+        fail = "" if table.autoincrements else " OR FAIL"
+        return self.pick("", "", "", " OR IGNORE", replace, fail, " OR ABORT",
                          self.maybe(0.2, " OR ROLLBACK"))
 
     def insert(self, table):
@@ -171,7 +178,8 @@ class Generator:
                 for column in self.some(table.writable, 2)]
         where = self.where(table, "+" * in_order)
         conflict = self.conflict(table) if in_order else ""
-        return Statement(f"UPDATE{conflict} {table.name} SET {', '.join(sets)} WHERE {where}",
+        target = table.name + " NOT INDEXED" * in_order
+        return Statement(f"UPDATE{conflict} {target} SET {', '.join(sets)} WHERE {where}",
                          self.parameters, has_one_error=in_order)
 
     def delete(self, table):

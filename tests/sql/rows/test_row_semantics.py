@@ -54,6 +54,29 @@ def test_commit_checks_foreign_keys_against_plain_writes(ours, plain):
     assert len(balances(plain)) == 3
 
 
+def test_a_parents_rowid_may_declare_a_collation(db):
+    db.script("""PRAGMA foreign_keys = ON;
+                 CREATE TABLE t(k INTEGER COLLATE NOCASE PRIMARY KEY, up INTEGER REFERENCES t(k));
+                 CREATE VIRTUAL TABLE temp.t USING lock_rows(t);
+                 INSERT INTO t VALUES (1, NULL), (2, 1)""")
+    with pytest.raises(sqlite3.IntegrityError, match="FOREIGN KEY constraint failed"):
+        db.execute("INSERT INTO t VALUES (3, 9)")
+    assert db.rows("SELECT * FROM main.t") == [(1, None), (2, 1)]
+
+
+def test_an_orphan_that_a_later_row_may_replace_is_refused_with_the_way_round(db):
+    db.script("""PRAGMA foreign_keys = ON;
+                 CREATE TABLE parent(k INTEGER PRIMARY KEY);
+                 CREATE TABLE child(k INTEGER PRIMARY KEY, up INTEGER REFERENCES parent);
+                 CREATE VIRTUAL TABLE temp.parent USING lock_rows(parent);
+                 CREATE VIRTUAL TABLE temp.child USING lock_rows(child)""")
+    replace = "INSERT OR REPLACE INTO child VALUES (1, 9), (1, NULL)"
+    with pytest.raises(sqlite3.Error, match="defer_foreign_keys"):
+        db.execute(replace)
+    db.script(f"BEGIN; PRAGMA defer_foreign_keys = ON; {replace}; COMMIT")
+    assert db.rows("SELECT * FROM main.child") == [(1, None)]
+
+
 def test_a_new_index_applies_from_the_next_transaction(ours, plain):
     ours.rows("UPDATE account SET balance = id")
     plain.rows("CREATE UNIQUE INDEX late ON account(balance)")
