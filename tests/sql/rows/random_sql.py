@@ -2,7 +2,7 @@
 
 It leaves out what SQLite 3.40 itself gets wrong: it finds no parent for a REAL child of an INTEGER
 key, lets REPLACE leave an orphan in a table that refers to itself, sorts a virtual REAL column into
-integers, checks a STRICT table's generated column only if that has an index, and forgets the
+integers, checks a generated column's STRICT type only in a table with an index, and forgets the
 AUTOINCREMENT keys of a statement that OR FAIL has stopped.
 """
 
@@ -26,6 +26,7 @@ class Table:
     can_be_parent: bool = False
     refers_to_itself: bool = False
     autoincrements: bool = False
+    has_one_order: bool = True
 
 
 @dataclass
@@ -79,14 +80,14 @@ class Generator:
                  + " AUTOINCREMENT" * table.autoincrements]
         table.writable = ["k", "a", "b", "c"]
         # Here a DELETE meets keys of mixed types in another order, which a cascade would show.
-        others_only = without_rowid and key == "integer"
+        others_only = without_rowid and table.key_type.startswith("INTEGER")
         parents = [each for each in self.tables
                    if each.can_be_parent and not (each is table and others_only)]
         parts += [self.column(column, types, parents) for column in table.writable[1:]]
         table.columns = list(table.writable)
         if self.chance(0.15):
             expression = self.pick("a + 1", "lower(b)", "a || b")
-            kind = self.pick(*types)
+            kind = "ANY" if is_strict else self.pick(*types)
             storage = "STORED" if kind == "REAL" else self.pick("STORED", "VIRTUAL")
             parts.append(f"g {kind} AS ({expression}) {storage}")
             table.columns.append("g")
@@ -96,8 +97,11 @@ class Generator:
             table.identity = ["k", "a"] if key == "composite" else ["k"]
         options = ["STRICT"] * is_strict + ["WITHOUT ROWID"] * without_rowid
         yield f"CREATE TABLE {name}({', '.join(parts)}) {', '.join(options)}"
-        for number in range(self.pick(0, 1, 2, 3)):
-            terms = self.terms(self.some(table.writable if is_strict else table.columns, 2))
+        indexes = self.pick(0, 1, 2, 3)
+        # Without a rowid, SQLite scans any index that has the columns that it needs.
+        table.has_one_order = not (without_rowid and (indexes or "UNIQUE" in " ".join(parts)))
+        for number in range(indexes):
+            terms = self.terms(self.some(table.columns, 2))
             yield (f"CREATE {self.maybe(0.3, 'UNIQUE')} INDEX {name}_{number} ON {name}"
                    f"({'lower(b)' if self.chance(0.1) else terms})"
                    + self.maybe(0.15, " WHERE a > 1"))
@@ -172,14 +176,13 @@ class Generator:
 
     def update(self, table):
         # No index can serve the unary plus, so both go through the rows in one order.
-        in_order = self.chance(0.5)
+        in_order = self.chance(0.5) and table.has_one_order
         sets = [f"{column} = " + (self.pick(f"{column} + 1", "b", "k")
                                   if in_order and self.chance(0.4) else self.value())
                 for column in self.some(table.writable, 2)]
         where = self.where(table, "+" * in_order)
         conflict = self.conflict(table) if in_order else ""
-        target = table.name + " NOT INDEXED" * in_order
-        return Statement(f"UPDATE{conflict} {target} SET {', '.join(sets)} WHERE {where}",
+        return Statement(f"UPDATE{conflict} {table.name} SET {', '.join(sets)} WHERE {where}",
                          self.parameters, has_one_error=in_order)
 
     def delete(self, table):
