@@ -98,6 +98,6 @@ command_torture() {
   step "Building, to run with LOCKGRAPH_SEED=$LOCKGRAPH_SEED LOCKGRAPH_SCALE=$LOCKGRAPH_SCALE"
   configure build -DLOCKGRAPH_TESTS=ON
   cmake --build build -j "$jobs" --target lockgraph_testing lockgraph-cli crash_test
-  run_every_part "whole_suite "{newest,sanitize,ports} torture_with_{servers,deaths,threads,fuzzers} \
+  run_every_part "whole_suite "{ports,sanitize,newest} torture_with_{fuzzers,threads,deaths,servers} \
     torture_the_build
 }

@@ -1,9 +1,10 @@
 """Random schemas and statements, for comparing row-locked tables with plain ones.
 
-It leaves out what SQLite 3.40 itself gets wrong: it finds no parent for a REAL child of an INTEGER
-key, lets REPLACE leave an orphan in a table that refers to itself, sorts a virtual REAL column into
-integers, checks a generated column's STRICT type only in a table with an index, and forgets the
-AUTOINCREMENT keys of a statement that OR FAIL has stopped.
+It leaves out what SQLite 3.40 itself gets wrong. That finds no parent for a REAL child of an
+INTEGER key, lets REPLACE leave an orphan in a table that refers to itself, sorts a virtual REAL
+column into integers, and does not sort texts that equal one CAST number. It checks a generated
+column's STRICT type only in a table with an index, and forgets the AUTOINCREMENT keys of a
+statement that OR FAIL has stopped.
 """
 
 from dataclasses import dataclass, field
@@ -79,11 +80,7 @@ class Generator:
         parts = [f"k {table.key_type}" + " PRIMARY KEY" * table.can_be_parent
                  + " AUTOINCREMENT" * table.autoincrements]
         table.writable = ["k", "a", "b", "c"]
-        # Here a DELETE meets keys of mixed types in another order, which a cascade would show.
-        others_only = without_rowid and table.key_type.startswith("INTEGER")
-        parents = [each for each in self.tables
-                   if each.can_be_parent and not (each is table and others_only)]
-        parts += [self.column(column, types, parents) for column in table.writable[1:]]
+        parts += [self.column(column, types) for column in table.writable[1:]]
         table.columns = list(table.writable)
         if self.chance(0.15):
             expression = self.pick("a + 1", "lower(b)", "a || b")
@@ -106,7 +103,8 @@ class Generator:
                    f"({'lower(b)' if self.chance(0.1) else terms})"
                    + self.maybe(0.15, " WHERE a > 1"))
 
-    def column(self, name, types, parents):
+    def column(self, name, types):
+        parents = [table for table in self.tables if table.can_be_parent]
         sql = f"{name} {self.pick(*types)}{self.collation()}"
         if name == "c" and parents and self.chance(0.6):
             parent = self.pick(*parents)
@@ -187,7 +185,10 @@ class Generator:
 
     def delete(self, table):
         # Whether changes() counts a row depends on whether a cascade gets to it first.
-        where = self.where(table, "+" * table.refers_to_itself)
+        if table.refers_to_itself and table.identity != ["rowid"]:
+            where = f"k = {self.value()}"
+        else:
+            where = self.where(table, "+" * table.refers_to_itself)
         return Statement(f"DELETE FROM {table.name} WHERE {where}", self.parameters,
                          has_one_error=False)
 
@@ -202,7 +203,7 @@ class Generator:
         where = self.maybe(0.6, "WHERE") and f"WHERE {self.where(table)}"
         return Statement(f"SELECT {', '.join(columns)} FROM {table.name} {where} ORDER BY "
                          + ", ".join(column + direction for column in columns),
-                         self.parameters, is_ordered=True)
+                         self.parameters, is_ordered="CAST" not in where)
 
     def join(self, table):
         other = self.pick(*self.tables)
