@@ -35,7 +35,8 @@ need_arm_python() {
   # This SQLite crashes on a value that has no connection, as no other in the tests does.
   conda_environment arm --platform linux-aarch64 python=3.12 libsqlite=3.53.4 pytest pytest-timeout \
     pytest-xdist
-  qemu=(/usr/bin/qemu-aarch64 -L /usr/aarch64-linux-gnu)
+  # Without a fixed address space to reuse, qemu 7 keeps 6 MB for each side file ever mapped.
+  qemu=(/usr/bin/qemu-aarch64 -L /usr/aarch64-linux-gnu -R 256G)
   # So that sys.executable is the launcher too.
   local launcher=$tools/arm/bin/python-in-qemu
   write_launcher "$launcher" "${qemu[@]}" -0 "$launcher" "$tools/arm/bin/python3.12"
