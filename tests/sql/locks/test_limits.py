@@ -74,7 +74,7 @@ def test_sites(space):
 def test_connections(space):
     db = capped(space, megabytes=1024, cpu_s=60)
     db.call("lock_self")
-    refusals = db.python(f"""
+    db.start_python(f"""
 import sqlite3, sys
 if os.name != "nt":
     import resource
@@ -94,6 +94,8 @@ for _ in range({40_960 if EXHAUSTIVE else 4200}):
         refusals.add(str(error))
         one.close()
 result = list(refusals)""")
+    # An emulator needs most of the usual patience to open so many.
+    refusals = db.result(timeout_s=120)
     assert refusals == ["lockgraph: limit: this space already has 4096 connections"]
     assert db.stat("connections") == 4096
     db.kill()
