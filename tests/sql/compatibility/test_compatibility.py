@@ -2,7 +2,6 @@
 
 import concurrent.futures
 import contextlib
-import itertools
 import random
 import sqlite3
 
@@ -70,7 +69,8 @@ def test_random_calls_agree_with_postgresql(pg, seed):
     chance = random.Random(seed)
     depths = [0, 0, 0]
     called = set()
-    for step in itertools.count():
+    # Some seeds need more steps to reach every function.
+    for step in range(scaled(1000) + 10_000):
         if step >= scaled(1000) and len(called) == 11:
             break
         who = chance.randrange(3)
@@ -98,6 +98,7 @@ def test_random_calls_agree_with_postgresql(pg, seed):
                 pg.agree(who, f"ROLLBACK TO s{level}")
             pg.agree(who, f"RELEASE s{level}" if level else chance.choice(["COMMIT", "ROLLBACK"]))
         called.update(call.partition("(")[0] for call in calls)
+    assert len(called) == 11
 
 
 @pytest.mark.parametrize("keys", [

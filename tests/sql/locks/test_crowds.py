@@ -23,9 +23,13 @@ def test_a_crowded_table_follows_the_model(db, seed):
     run.names = "ab"
     run.modes = MODES + ["IS"] * 12 + [run.random.choice(["IX", "S"])] * 12
     steps_in_a_crowd = 0
-    while steps_in_a_crowd < 50:
+    # Some seeds need more steps to form a crowd.
+    for step in range(10_000):
+        if step >= 300 and steps_in_a_crowd >= 50:
+            break
         run.step()
         steps_in_a_crowd += len(holders(db, "a")) > 8
+    assert steps_in_a_crowd >= 50
 
 
 @pytest.mark.parametrize("held", MODES[:-1])
