@@ -25,9 +25,11 @@ constexpr std::int64_t kLatenessNs = 50 * os::kMillisecondNs;
 // The bell rings as a process begins to end, and its locks go only once its memory has. So rounds
 // follow at growing intervals.
 constexpr std::int64_t kFirstGapNs = 50 * os::kMicrosecondNs;
-// The least time between two rounds, in lengths of a round.
-constexpr std::int64_t kRestAfterBell = 4;
+// The rest that a round earns, in lengths of a round.
+constexpr std::int64_t kRestAfterBell = 5;
 constexpr std::int64_t kUsualRest = 200;
+// Rest taken this long before a bell counts too, so only a stream of deaths is followed slowly.
+constexpr std::int64_t kSavedRestNs = 12 * os::kMillisecondNs;
 
 std::atomic<std::uint64_t>& WordOf(const table::Actor& actor, std::uint32_t index) {
   return actor.header().sleepers.listed.at(index / 64);
@@ -170,7 +172,8 @@ void Watch::MakeRound() {
   const std::int64_t last_ns = std::exchange(round_ns_, now_ns - began_ns);
   const std::int64_t cost_ns = std::min(last_ns, round_ns_);
   gap_ns_ = std::min(gap_ns_ + gap_ns_ / 4, kLongestTickNs);
-  rested_ns_ = now_ns + std::min(kRestAfterBell * cost_ns, kLongestTickNs);
+  rested_ns_ = std::max(rested_ns_, now_ns - kSavedRestNs) +
+               std::min(kRestAfterBell * cost_ns, kLongestTickNs);
   const std::int64_t usual_ns = std::max(kUsualRest * cost_ns, kFrontTickNs);
   due_ns_ = std::max(rested_ns_, now_ns + std::min(gap_ns_, usual_ns));
 }
